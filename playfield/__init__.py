@@ -1,0 +1,64 @@
+"""Deep reinforcement learning on JAX, for Atari and your own environments."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from playfield.errors import PlayfieldError, RunError, UsageError
+
+# Unless told otherwise, JAX takes 75% of a GPU's memory when it starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+__all__ = [
+    "A2C",
+    "DQN",
+    "PPO",
+    "EnvSettings",
+    "NetworkSettings",
+    "PlayfieldError",
+    "Policy",
+    "Reinforce",
+    "ReplaySettings",
+    "RunError",
+    "UsageError",
+    "evaluate",
+    "load",
+    "train",
+]
+
+if TYPE_CHECKING:
+    from playfield.actors.policy import Policy, load
+    from playfield.agents.a2c import A2C
+    from playfield.agents.dqn import DQN
+    from playfield.agents.ppo import PPO
+    from playfield.agents.reinforce import Reinforce
+    from playfield.commands.evaluate import evaluate
+    from playfield.commands.train import train
+    from playfield.envs.settings import EnvSettings
+    from playfield.networks.settings import NetworkSettings
+    from playfield.replay.settings import ReplaySettings
+
+# Names load on first use, so that `playfield --help` does not wait for JAX.
+_HOMES = {
+    "A2C": "agents.a2c",
+    "DQN": "agents.dqn",
+    "PPO": "agents.ppo",
+    "Reinforce": "agents.reinforce",
+    "EnvSettings": "envs.settings",
+    "NetworkSettings": "networks.settings",
+    "ReplaySettings": "replay.settings",
+    "Policy": "actors.policy",
+    "load": "actors.policy",
+    "evaluate": "commands.evaluate",
+    "train": "commands.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'playfield' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"playfield.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

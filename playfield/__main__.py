@@ -1,0 +1,5 @@
+import sys
+
+from playfield.commands.main import main
+
+sys.exit(main())

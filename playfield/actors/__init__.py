@@ -1,0 +1,1 @@
+"""Networks acting in environments: to collect rollouts, to be evaluated, or to be used."""

@@ -1,0 +1,122 @@
+"""Collects rollouts: a Python loop over the envs, around one compiled step of acting."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from playfield.actors.perception import Recall, perceive
+from playfield.actors.seeds import Stream
+from playfield.actors.tally import Episode, Tally, stack_rows
+from playfield.agents.base import Agent
+from playfield.envs.base import VectorEnv
+from playfield.errors import Diverged
+from playfield.networks.network import Network
+from playfield.timestep import Array, Clock, TimeStep, Trajectory, Tree
+
+
+class Behaviour(NamedTuple):
+    """What stays fixed during a rollout."""
+
+    network: Network
+    params: Tree
+    clock: Clock
+
+
+class Row(NamedTuple):
+    obs: Array
+    action: Array
+    extras: dict[str, Array]
+    memory: Tree
+
+
+class ActorState(NamedTuple):
+    """On the device. Each frame is sent once, then stacked and recorded there."""
+
+    recall: Recall
+    key: Array
+    rows: Row  # [T, B], overwritten by each rollout
+    index: Array
+
+
+class CollectorState(NamedTuple):
+    actor: ActorState
+    timestep: TimeStep  # not acted on yet
+    tally: Tally
+
+
+class Rollout(NamedTuple):
+    """A rollout as it was gathered, in parts. `Collector.trajectory` joins them."""
+
+    actor: ActorState
+    outcomes: TimeStep  # [T + 1, B], with only the final row's observations
+
+
+class Collector:
+    def __init__(self, envs: VectorEnv, agent: Agent, clip_rewards: bool) -> None:
+        self.envs, self._agent, self._clip_rewards = envs, agent, clip_rewards
+        self.step = jax.jit(self._step, donate_argnames="actor")
+
+    def blank_actor(self, behaviour: Behaviour, key: Array) -> ActorState:
+        recall = Recall.blank(behaviour.network, self.envs.num_envs)
+        first = jnp.ones(self.envs.num_envs, bool)
+        _, row = jax.eval_shape(self._act, behaviour, recall, recall.frames[:, 0], first, key)
+        length = self._agent.rollout_length
+        rows = jax.tree.map(lambda like: jnp.zeros((length, *like.shape), like.dtype), row)
+        return ActorState(recall, key, rows, jnp.int32(0))
+
+    def reset_envs(self, seed: int) -> TimeStep:
+        return _with_obs_on_device(self.envs.reset(Stream.ENVS.seeds(seed, self.envs.num_envs)))
+
+    def collect(
+        self, behaviour: Behaviour, state: CollectorState
+    ) -> tuple[CollectorState, Rollout, list[Episode]]:
+        actor, timestep, tally = state
+        timesteps = [timestep]
+        for _ in range(self._agent.rollout_length):
+            actor, action = self.step(behaviour, actor, timestep.obs, timestep.first)
+            action = np.asarray(action)
+            if action.dtype.kind == "f" and not np.isfinite(action).all():
+                raise Diverged("an action", tally.steps)
+            timestep = self.envs.step(action)
+            timesteps.append(timestep._replace(obs=None))
+        timestep = _with_obs_on_device(timestep)
+        outcomes = stack_rows(timesteps)
+        tally, episodes = tally.after(TimeStep(None, *(field[1:] for field in outcomes[1:])))
+        rollout = Rollout(actor, outcomes._replace(obs=timestep.obs))
+        return CollectorState(actor, timestep, tally), rollout, episodes
+
+    def trajectory(self, behaviour: Behaviour, rollout: Rollout) -> Trajectory:
+        """Pure. Compiled with the update, so the final row costs nothing where it is not used."""
+        actor, outcomes = rollout
+        _, final = self._act(behaviour, actor.recall, outcomes.obs, outcomes.first[-1], actor.key)
+        rows = jax.tree.map(lambda rows, row: jnp.concatenate([rows, row[None]]), actor.rows, final)
+        reward = outcomes.reward.clip(-1, 1) if self._clip_rewards else outcomes.reward
+        timestep = outcomes._replace(obs=rows.obs, reward=reward)
+        return Trajectory(timestep, rows.action, rows.extras, rows.memory)
+
+    def _act(
+        self, behaviour: Behaviour, recall: Recall, obs: Array, first: Array, key: Array
+    ) -> tuple[Recall, Row]:
+        after, outputs = perceive(behaviour.network, behaviour.params, recall, obs, first)
+        action, extras = self._agent.act(outputs, key, behaviour.clock)
+        return after, Row(after.frames, action, extras, recall.memory)
+
+    def _step(
+        self, behaviour: Behaviour, actor: ActorState, obs: Array, first: Array
+    ) -> tuple[ActorState, Array]:
+        key, act_key = jax.random.split(actor.key)
+        recall, row = self._act(behaviour, actor.recall, obs, first, act_key)
+        rows = jax.tree.map(
+            lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, actor.index, 0),
+            actor.rows,
+            row,
+        )
+        index = (actor.index + 1) % self._agent.rollout_length
+        return ActorState(recall, key, rows, index), row.action
+
+
+def _with_obs_on_device(timestep: TimeStep) -> TimeStep:
+    """For the row that ends one rollout and starts the next, so that it is sent only once."""
+    return timestep._replace(obs=jax.device_put(timestep.obs))

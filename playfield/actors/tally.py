@@ -1,0 +1,51 @@
+"""Counting steps and scores, from the env's own rewards."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from playfield.timestep import TimeStep
+
+
+class Episode(NamedTuple):
+    env: int
+    step: int  # steps taken by all envs when it ended
+    score: float
+    length: int
+    cut: bool  # by a time limit
+
+
+class Tally(NamedTuple):
+    steps: int
+    scores: np.ndarray  # of the episodes under way
+    lengths: np.ndarray
+
+    @classmethod
+    def blank(cls, num_envs: int) -> "Tally":
+        return cls(0, np.zeros(num_envs), np.zeros(num_envs, np.int64))
+
+    def after(self, rows: TimeStep) -> tuple["Tally", list[Episode]]:
+        """Adds [T, B] new rows, and lists the episodes that ended in them."""
+        stepped = ~rows.first
+        steps = self.steps + np.cumsum(stepped.sum(1))
+        scores, lengths = self.scores.copy(), self.lengths.copy()
+        episodes, start = [], 0
+        for row in np.flatnonzero(rows.last.any(1)):
+            scores += rows.reward[start : row + 1].sum(0)
+            lengths += stepped[start : row + 1].sum(0)
+            start = row + 1
+            for env in np.flatnonzero(rows.last[row]).tolist():
+                cut = bool(rows.discount[row, env])
+                episodes.append(
+                    Episode(env, int(steps[row]), float(scores[env]), int(lengths[env]), cut)
+                )
+                scores[env] = lengths[env] = 0
+        scores += rows.reward[start:].sum(0)
+        lengths += stepped[start:].sum(0)
+        return Tally(int(steps[-1]), scores, lengths), episodes
+
+
+def stack_rows(timesteps: list[TimeStep]) -> TimeStep:
+    """[T, B] rows, without their observations."""
+    _, *fields = zip(*timesteps, strict=True)
+    return TimeStep(None, *map(np.array, fields))

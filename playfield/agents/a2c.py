@@ -1,0 +1,37 @@
+"""Advantage actor-critic: the synchronous form of Mnih et al. (2016), algorithm S3."""
+
+from typing import ClassVar
+
+import jax
+
+from playfield.agents import returns
+from playfield.agents.base import AgentState, Metrics, unroll
+from playfield.agents.policy_gradient import PolicyGradient
+from playfield.networks.network import Network
+from playfield.settings import Count, Fraction
+from playfield.timestep import Array, Clock, Trajectory, Tree
+
+
+class A2C(PolicyGradient):
+    """Advantage actor-critic: one gradient step on each short rollout."""
+
+    name: ClassVar[str] = "a2c"
+
+    rollout_length: Count = 16
+    gae_lambda: Fraction = 1.0
+    """1 gives the paper's n-step returns; less trades variance for bias."""
+
+    def update(
+        self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
+    ) -> tuple[AgentState, Metrics]:
+        values = experience.extras["value"]
+        advantages = returns.advantages(experience.timestep, values, self.gamma, self.gae_lambda)
+
+        def loss(params: Tree) -> tuple[Array, Metrics]:
+            outputs = unroll(network, params, experience, slice(-1))
+            objective = outputs["policy"].log_prob(experience.action[:-1]) * advantages
+            return self.total_loss(outputs, objective, values[:-1] + advantages, experience.is_step)
+
+        grads, metrics = jax.grad(loss, has_aux=True)(state.params)
+        state, step_metrics = self.descend(state, grads, clock)
+        return state, metrics | step_metrics

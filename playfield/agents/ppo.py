@@ -1,0 +1,100 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+from typing import ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from playfield.agents import returns
+from playfield.agents.base import AgentState, Metrics, masked_mean, masked_variance, unroll
+from playfield.agents.policy_gradient import PolicyGradient
+from playfield.errors import UsageError
+from playfield.networks.network import Network
+from playfield.settings import Count, Fraction, Positive
+from playfield.timestep import Array, Clock, Trajectory, Tree
+
+
+class Minibatch(NamedTuple):
+    rows: Trajectory
+    advantages: Array
+
+
+class PPO(PolicyGradient):
+    """Proximal policy optimisation: several epochs of clipped steps on each rollout."""
+
+    name: ClassVar[str] = "ppo"
+
+    rollout_length: Count = 128
+    epochs: Count = 10
+    """Passes over each rollout."""
+    minibatch_size: Count = 256
+    """Rows in a gradient step. With memory, rounded down to whole rollouts of single envs."""
+    gae_lambda: Fraction = 0.95
+    """Trades the variance of advantages (1) for bias (0)."""
+    clip: Positive = 0.2
+    """How far the probability ratio may leave 1."""
+    clip_schedule: Literal["constant", "linear"] = "constant"
+    """Whether the clip range stays, or falls to 0 over the run."""
+
+    def check(self, network: Network, num_envs: int) -> None:
+        rows = num_envs * self.rollout_length
+        if not 2 <= self.minibatch_size <= rows:
+            raise UsageError(
+                f"--agent.minibatch-size is {self.minibatch_size}, but must be from 2 to the size "
+                f"of a rollout: {rows} rows (--env.num-envs {num_envs} x --agent.rollout-length "
+                f"{self.rollout_length})."
+            )
+
+    def update(
+        self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
+    ) -> tuple[AgentState, Metrics]:
+        """Algorithm 1."""
+        values = experience.extras["value"]
+        advantages = returns.advantages(experience.timestep, values, self.gamma, self.gae_lambda)
+        clip = self.clip * (clock.remaining if self.clip_schedule == "linear" else 1.0)
+
+        def step(state: AgentState, indices: tuple[Array, Array]) -> tuple[AgentState, Metrics]:
+            batch = jax.tree.map(lambda field: field[indices], Minibatch(experience, advantages))
+            grads, metrics = jax.grad(self.loss, has_aux=True)(state.params, network, batch, clip)
+            state, step_metrics = self.descend(state, grads, clock)
+            return state, metrics | step_metrics
+
+        state, metrics = jax.lax.scan(step, state, self._shuffled(network, advantages.shape, key))
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    def loss(
+        self, params: Tree, network: Network, batch: Minibatch, clip: Array
+    ) -> tuple[Array, Metrics]:
+        """Equations 7 and 9."""
+        rows, is_step = batch.rows, ~batch.rows.timestep.last
+        outputs = unroll(network, params, rows)
+        log_ratio = outputs["policy"].log_prob(rows.action) - rows.extras["log_prob"]
+        ratio = jnp.exp(jnp.where(is_step, log_ratio, 0))
+
+        advantages = batch.advantages - masked_mean(batch.advantages, is_step)
+        advantages /= jnp.sqrt(masked_variance(batch.advantages, is_step)) + 1e-8
+        objective = jnp.minimum(ratio * advantages, ratio.clip(1 - clip, 1 + clip) * advantages)
+
+        targets = rows.extras["value"] + batch.advantages
+        loss, metrics = self.total_loss(outputs, objective, targets, is_step)
+        return loss, metrics | {
+            "policy/kl": masked_mean(ratio - 1 - log_ratio, is_step),
+            "policy/clip_fraction": masked_mean(abs(ratio - 1) > clip, is_step),
+        }
+
+    def _shuffled(
+        self, network: Network, shape: tuple[int, int], key: Array
+    ) -> tuple[Array, Array]:
+        """The times and envs of every minibatch of every epoch: [minibatches, rows, sequences]."""
+        length, num_envs = shape
+        span = length if network.has_memory else 1  # memory needs its rows in order
+        sequences = length * num_envs // span
+        minibatches = -(-sequences // max(self.minibatch_size // span, 1))
+        size = -(-sequences // minibatches)
+
+        def epoch(key: Array) -> Array:
+            # Where the sizes do not divide, a few sequences are seen twice and none is dropped.
+            return jnp.resize(jax.random.permutation(key, sequences), minibatches * size)
+
+        chosen = jax.vmap(epoch)(jax.random.split(key, self.epochs)).reshape(-1, 1, size)
+        return chosen // num_envs + jnp.arange(span)[:, None], chosen % num_envs

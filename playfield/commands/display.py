@@ -1,0 +1,161 @@
+"""What a training run prints."""
+
+import contextlib
+import datetime
+import shlex
+import time
+from collections.abc import Callable, Iterator
+
+import jax
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Column
+
+from playfield.envs.sources import EnvSource
+from playfield.replay.storage import HostStorage
+from playfield.rundir.folder import RunFolder
+from playfield.training.loop import Result
+from playfield.training.memory_budget import readable
+from playfield.training.monitor import SCORE_EPISODES, Status
+from playfield.training.trainer import Trainer
+
+BAR_SECONDS = 0.25
+LINE_SECONDS = 10.0
+
+
+class Display:
+    def __init__(self, trainer: Trainer, source: EnvSource, folder: RunFolder, quiet: bool) -> None:
+        self._trainer, self._config = trainer, trainer.config
+        self._source, self._folder = source, folder
+        # Names and paths are the user's text, so nothing in them is read as markup.
+        self._console = Console(
+            markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet
+        )
+
+    def opening(self) -> None:
+        config = self._config
+        device = jax.local_devices()[0]
+        lines = {
+            "agent": f"{config.agent.name}, preset {config.run.preset}, seed {config.run.seed}",
+            "env": f"{config.env.num_envs} x {config.env_id}, {config.run.steps:,} steps",
+            "protocol": self._protocol(),
+            "network": self._network(),
+            "device": f"{device.device_kind}, JAX {jax.__version__}",
+            "memory": self._memory(),
+            "run": str(self._folder.path),
+        }
+        for name, text in lines.items():
+            self._console.print(f"{name:<9}", style="bold", end="")
+            self._console.print(text)
+
+    @contextlib.contextmanager
+    def progress(self) -> Iterator[Callable[[Status], None]]:
+        """A live bar on a terminal, and a plain line now and then elsewhere."""
+        if self._console.quiet or not self._console.is_terminal:
+            yield _at_most_every(LINE_SECONDS, self._print_line)
+            return
+        figures = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
+        columns = BarColumn(bar_width=None), TaskProgressColumn(), figures
+        with Progress(
+            *columns, console=self._console, auto_refresh=False, expand=True, transient=True
+        ) as bar:
+            task = bar.add_task("compiling", total=self._config.run.steps)
+
+            def redraw(status: Status) -> None:
+                bar.update(
+                    task, completed=status.steps, description=self._figures(status), refresh=True
+                )
+
+            yield _at_most_every(BAR_SECONDS, redraw)
+
+    def closing(self, result: Result) -> None:
+        headline = {
+            "score": f"Reached {self._config.run.stop_at_score or 0:g}",
+            "interrupted": "Interrupted and saved",
+        }.get(result.ending, "Finished")
+        self._console.print(
+            f"\n{headline} after {result.steps:,} steps in {_duration(result.seconds)} "
+            f"({result.steps_per_second:,.0f} steps/s).",
+            style="bold",
+        )
+        if result.score is None:
+            self._console.print("No episode has ended. --env.max-episode-steps sets a time limit.")
+        else:
+            count = min(result.episodes, SCORE_EPISODES)
+            self._console.print(f"Score {_score(result.score)}, over the last {count} episodes.")
+        if not result.updates:
+            self._console.print("Nothing was learned: the run ended before its first update.")
+        folder = shlex.quote(str(self._folder.path))
+        self._console.print("\nTry next:")
+        if self._source.is_importable:
+            self._console.print(f"  playfield eval {folder}")
+        else:
+            self._console.print(f"  playfield.evaluate({str(self._folder.path)!r}, env=...)")
+        self._console.print(f"  tensorboard --logdir {folder}")
+
+    def _print_line(self, status: Status) -> None:
+        share = min(status.steps / self._config.run.steps, 1)
+        self._console.print(f"{share:4.0%}  {self._figures(status)}")
+
+    def _figures(self, status: Status) -> str:
+        score = "no episode yet" if status.score is None else f"score {_score(status.score)}"
+        text = f"{status.steps:,} steps  {score}"
+        if status.steps_per_second:
+            left = max(self._config.run.steps - status.steps, 0) / status.steps_per_second
+            text += f"  {status.steps_per_second:,.0f} steps/s  {_duration(left)} left"
+        return text
+
+    def _protocol(self) -> str:
+        env = self._config.env
+        parts = []
+        if self._source.is_atari:
+            parts += [
+                f"sticky actions {env.sticky_actions:g}" if env.sticky_actions else "not sticky"
+            ]
+            parts += [f"up to {env.noop_max} no-ops"] if env.noop_max else []
+            parts += ["FIRE at the start"] if env.fire_reset else []
+            parts += ["life loss"] if env.life_loss else []
+        parts += ["rewards clipped"] if env.clip_rewards else []
+        limit = env.max_episode_steps
+        return ", ".join([*parts, f"cut at {limit:,} steps" if limit else "no time limit set"])
+
+    def _network(self) -> str:
+        network, spec = self._config.network, self._trainer.collector.envs.spaces.spec
+        torso = (
+            f"MLP {network.depth}x{network.width}"
+            if network.torso == "mlp"
+            else f"{network.torso} CNN"
+        )
+        memory = (
+            "" if network.memory == "none" else f" + {network.memory.upper()} {network.memory_size}"
+        )
+        inputs = "x".join(map(str, spec.obs_shape))
+        stacked = f" ({spec.frame_stack} stacked)" if spec.frame_stack > 1 else ""
+        return f"{torso}{memory} on {inputs} inputs{stacked}, {self._trainer.parameter_count:,} parameters"
+
+    def _memory(self) -> str:
+        text = f"about {readable(self._trainer.working_bytes)} for learning"
+        if ring := self._trainer.ring:
+            place = "host" if isinstance(ring.storage, HostStorage) else "device"
+            text += f", and {readable(self._trainer.replay_bytes)} for replay on the {place}"
+        return text
+
+
+def _at_most_every(seconds: float, show: Callable[[Status], None]) -> Callable[[Status], None]:
+    due = 0.0
+
+    def throttled(status: Status) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + seconds
+            show(status)
+
+    return throttled
+
+
+def _score(score: float) -> str:
+    return f"{score:,.1f}" if abs(score) >= 1 else f"{score:.2g}"
+
+
+def _duration(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(min(seconds, 1e10))))

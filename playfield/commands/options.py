@@ -1,0 +1,69 @@
+"""Command-line options, generated from the settings classes."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from playfield.errors import UsageError, unknown
+from playfield.settings import Settings, option_name
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises `UsageError`, and offers the nearest spelling of an unknown option."""
+
+    def __init__(self, verb: str, description: str, **more: Any) -> None:
+        super().__init__(
+            f"playfield {verb}",
+            description=description,
+            allow_abbrev=False,
+            formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=34),
+            **more,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+    def read(self, words: Sequence[str]) -> dict[str, Any]:
+        """The options that were given. Underscores in their names are as good as hyphens."""
+        spelled = []
+        for word in words:
+            name, equals, value = word.partition("=")
+            if name.startswith("--"):
+                name = name.replace("_", "-")
+                if name not in self._option_string_actions:
+                    advice = f"See `{self.prog} --help`."
+                    raise unknown("option", name, self._option_string_actions, advice)
+            spelled.append(name + equals + value)
+        return vars(self.parse_args(spelled))
+
+    def add_settings(self, groups: Mapping[str, type[Settings]]) -> None:
+        """Values stay text here, for the settings to convert and check."""
+        for group, schema in groups.items():
+            section = self.add_argument_group(group or "run", schema.__doc__)
+            for key, field in schema.model_fields.items():
+                is_switch = bool in (field.annotation, *get_args(field.annotation))
+                switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
+                default = "" if field.default in (None, {}) else f" [{str(field.default).lower()}]"
+                section.add_argument(
+                    option_name(group, key),
+                    dest=f"{group}.{key}",
+                    default=argparse.SUPPRESS,
+                    metavar="true|false" if is_switch else _choices(field) or "X",
+                    help=_description(schema, key) + default,
+                    **switch,
+                )
+
+
+def _choices(field: FieldInfo) -> str:
+    kinds = (field.annotation, *get_args(field.annotation))
+    return "|".join(
+        name for kind in kinds if get_origin(kind) is Literal for name in get_args(kind)
+    )
+
+
+def _description(schema: type[Settings], key: str) -> str:
+    """A field that only changes a default keeps the description of the one it overrides."""
+    fields = (vars(base).get("__pydantic_fields__", {}).get(key) for base in schema.__mro__)
+    return next(field.description for field in fields if field and field.description)

@@ -1,0 +1,1 @@
+"""Batches of environments that speak in `TimeStep`s."""

@@ -1,0 +1,123 @@
+"""Atari games, through ale-py's C++ vectoriser."""
+
+import functools
+import re
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+
+from playfield.envs.base import opening
+from playfield.envs.settings import EnvSettings
+from playfield.envs.spaces import Spaces
+from playfield.errors import RunError, UsageError, unknown
+from playfield.timestep import TimeStep
+
+FRAMES_PER_STEP = 4
+# Machado et al. (2018), and the older protocol of Mnih et al. (2015) as RL Zoo runs it.
+STICKY = {"sticky_actions": 0.25, "noop_max": 0, "fire_reset": False, "life_loss": False}
+CLASSIC = {"sticky_actions": 0.0, "noop_max": 30, "fire_reset": True, "life_loss": True}
+_BOTH = {"frame_stack": 4, "clip_rewards": True, "max_episode_steps": 108_000 // FRAMES_PER_STEP}
+_ID = re.compile(r"ALE/(?P<sticky>.+)-v5|(?P<classic>.+)NoFrameskip-v4", re.IGNORECASE)
+
+
+@functools.cache
+def games() -> dict[str, str]:
+    """Each game's ROM, by its name: {"MsPacman": "ms_pacman"}."""
+    return {
+        spec.name: spec.kwargs["game"] for spec in gym.registry.values() if spec.namespace == "ALE"
+    }
+
+
+def _find_game(name: str) -> str | None:
+    letters = re.sub(r"[\W_]", "", name).lower()
+    return next((game for game in games() if game.lower() == letters), None)
+
+
+def full_id(name: str) -> str | None:
+    """`pong` is `ALE/Pong-v5`. None if the name is not an Atari one."""
+    if match := _ID.fullmatch(name):
+        typed = match["sticky"] or match["classic"]
+        game = _find_game(typed)
+        if game is None:
+            raise unknown("game", typed, games(), "`playfield list` shows them all.")
+        return f"ALE/{game}-v5" if match["sticky"] else f"{game}NoFrameskip-v4"
+    if game := _find_game(name):
+        return f"ALE/{game}-v5"
+    # Ids such as Pong-v4 skip a random number of frames, which neither protocol does.
+    older = re.fullmatch(r"(?:ALE/)?(\w+?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", name)
+    if older and (game := _find_game(older[1])):
+        raise UsageError(
+            f"{name} is not an Atari protocol that Playfield runs. Use ALE/{game}-v5 (sticky "
+            f"actions) or {game}NoFrameskip-v4 (as in the older papers)."
+        )
+    return None
+
+
+def is_atari(env_id: str) -> bool:
+    return ":" not in env_id and _ID.fullmatch(env_id) is not None
+
+
+def protocol(env_id: str) -> dict[str, Any]:
+    """The env settings that an Atari id stands for."""
+    return _BOTH | (STICKY if env_id.startswith("ALE/") else CLASSIC)
+
+
+class AtariEnvs:
+    """Gives one 84x84 grey frame a step; the actor stacks frames on the device."""
+
+    def __init__(self, env_id: str, settings: EnvSettings) -> None:
+        if settings.kwargs:
+            raise UsageError(
+                "Atari games take no --env.kwargs. Use --env.sticky-actions, --env.noop-max, "
+                "--env.fire-reset, --env.life-loss or --env.max-episode-steps."
+            )
+        chosen = protocol(env_id) | settings.model_dump(exclude_none=True)
+        game = env_id.removeprefix("ALE/").removesuffix("-v5").removesuffix("NoFrameskip-v4")
+        self.num_envs = settings.num_envs
+        self._life_loss = chosen["life_loss"]
+        # ALE's own life options restart the whole game, and its clipping hides the score.
+        self._ale = AtariVectorEnv(
+            games()[game],
+            self.num_envs,
+            frameskip=FRAMES_PER_STEP,
+            stack_num=1,
+            repeat_action_probability=chosen["sticky_actions"],
+            noop_max=chosen["noop_max"],
+            use_fire_reset=chosen["fire_reset"],
+            max_num_frames_per_episode=chosen["max_episode_steps"] * FRAMES_PER_STEP,
+            reward_clipping=False,
+        )
+        self.spaces = Spaces(
+            gym.spaces.Box(0, 255, (84, 84), np.uint8),
+            self._ale.single_action_space,
+            settings.frame_stack,
+        )
+        self.time_limit = chosen["max_episode_steps"]
+
+    def reset(self, seeds: np.ndarray) -> TimeStep:
+        frames: np.ndarray
+        frames, info = self._ale.reset(seed=seeds)
+        self._lives = info["lives"]
+        self._ended = np.zeros(self.num_envs, bool)
+        return opening(frames[:, 0, :, :, None])
+
+    def step(self, actions: np.ndarray) -> TimeStep:
+        # ALE hangs on an action that is out of range, and ignores Ctrl-C.
+        if actions.min() < 0 or actions.max() >= self.spaces.spec.action_size:
+            raise RunError(f"the actions {actions} are not all in {self.spaces.action}.")
+        frames, reward, terminated, truncated, info = self._ale.step(actions)
+        first, self._ended = self._ended, terminated | truncated
+        lost_life = (info["lives"] < self._lives) & ~first & self._life_loss
+        self._lives = info["lives"]
+        return TimeStep(
+            frames[:, 0, :, :, None],
+            reward=np.where(first, 0.0, reward),
+            discount=(~(terminated | lost_life)).astype(np.float32),
+            first=first,
+            last=self._ended,
+        )
+
+    def close(self) -> None:
+        self._ale.close()

@@ -1,0 +1,39 @@
+"""Failures whose message is written for the user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PlayfieldError(Exception):
+    """A failure that the command line reports with no traceback of ours."""
+
+
+class UsageError(PlayfieldError, ValueError):
+    """Bad settings or usage, found before any work."""
+
+
+class RunError(PlayfieldError, RuntimeError):
+    """A failure while running."""
+
+
+class EnvError(RunError):
+    """The environment's own code raised; its exception is the `__cause__`."""
+
+
+class Diverged(RunError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(
+            f"training diverged: {what} was NaN or infinite by step {step:,}. Lower "
+            "--agent.learning-rate, or scale the env's rewards down if they are huge."
+        )
+
+
+def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> UsageError:
+    """The error for a name that is not among `known`, with the nearest right spelling."""
+    spellings = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    if nearest:
+        advice = f"Did you mean {spellings[nearest[0]]}?"
+    else:
+        advice = otherwise or f"Choose from: {', '.join(spellings.values())}."
+    return UsageError(f"unknown {kind} {name!r}. {advice}")

@@ -1,0 +1,1 @@
+"""Flax networks, shared by all agents: a torso, a memory and heads."""

@@ -1,0 +1,82 @@
+"""The ring itself: adding rollouts, and reading windows of consecutive rows."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from playfield.replay.storage import DeviceStorage, HostStorage
+from playfield.timestep import Array, Trajectory
+
+
+class RingState(NamedTuple):
+    frames: Array  # [length, envs, ...], or None where the host keeps them
+    rows: Trajectory  # [length, envs]: everything but the observations
+    head: Array  # where the next row goes
+    filled: Array
+
+
+def _stored(rollout: Trajectory) -> tuple[Array, Trajectory]:
+    """The newest frame of each stack, and the rest. The final row returns in the next rollout."""
+    rollout = jax.tree.map(lambda field: field[:-1], rollout)
+    rows = rollout._replace(timestep=rollout.timestep._replace(obs=None), extras={})
+    return rollout.timestep.obs[:, :, -1], rows
+
+
+def bytes_per_observation(rollout: Trajectory) -> int:
+    fields = jax.tree.leaves(jax.eval_shape(_stored, rollout))
+    return sum(math.prod(field.shape[2:]) * field.dtype.itemsize for field in fields)
+
+
+@dataclass(frozen=True)
+class Ring:
+    length: int
+    frame_stack: int
+    storage: DeviceStorage | HostStorage
+
+    def init(self, rollout: Trajectory) -> RingState:
+        """An empty ring for rollouts of these shapes."""
+        frames, rows = jax.eval_shape(_stored, rollout)
+        return RingState(
+            self.storage.create((self.length, *frames.shape[1:]), frames.dtype),
+            jax.tree.map(lambda like: jnp.zeros((self.length, *like.shape[1:]), like.dtype), rows),
+            head=jnp.int32(0),
+            filled=jnp.int32(0),
+        )
+
+    def add(self, state: RingState, rollout: Trajectory) -> RingState:
+        frames, rows = _stored(rollout)
+        times = (state.head + jnp.arange(len(frames))) % self.length
+        return RingState(
+            self.storage.write(state.frames, times, frames),
+            jax.tree.map(lambda old, new: old.at[times].set(new), state.rows, rows),
+            head=(state.head + len(frames)) % self.length,
+            filled=jnp.minimum(state.filled + len(frames), self.length),
+        )
+
+    def sample(self, state: RingState, key: Array, count: int, rows: int) -> Trajectory:
+        """`count` windows, drawn uniformly from those that do not cross the write head."""
+        # Once the ring has wrapped, its oldest rows have lost the earlier frames of their stacks.
+        oldest = jnp.where(state.filled == self.length, self.frame_stack - 1, 0)
+        limits = jnp.array([state.filled - rows + 1 - oldest, state.rows.action.shape[1]])
+        offset, envs = jax.random.randint(key, (2, count), 0, limits[:, None])
+        return self.windows(state, state.head - state.filled + oldest + offset, envs, rows)
+
+    def windows(self, state: RingState, starts: Array, envs: Array, rows: int) -> Trajectory:
+        """[rows, B] from each start and env, with frames stacked as the actor saw them."""
+        history = self.frame_stack - 1
+        times = (starts + jnp.arange(-history, rows)[:, None]) % self.length
+        frames = self.storage.read(state.frames, times, envs)
+        episode = jnp.cumsum(state.rows.timestep.first[times, envs], axis=0)
+
+        def stacked(values: Array) -> Array:
+            return jnp.stack([values[age : age + rows] for age in range(self.frame_stack)], axis=2)
+
+        same_episode = stacked(episode) == episode[history:, :, None]
+        obs = jnp.where(
+            jnp.expand_dims(same_episode, range(3, frames.ndim + 1)), stacked(frames), 0
+        )
+        window = jax.tree.map(lambda field: field[times[history:], envs], state.rows)
+        return window._replace(timestep=window.timestep._replace(obs=obs))

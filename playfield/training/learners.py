@@ -1,0 +1,172 @@
+"""How rollouts reach an agent's update: at once, as whole episodes, or through replay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from playfield.actors.tally import Tally
+from playfield.agents.base import Agent, AgentState, Metrics, ReplayAgent
+from playfield.errors import RunError, UsageError
+from playfield.networks.network import Network
+from playfield.replay.episodes import finished_episodes
+from playfield.replay.ring import Ring
+from playfield.timestep import Array, Clock, Trajectory, Tree
+
+
+class LearnerState(NamedTuple):
+    agent: AgentState
+    store: Tree
+
+
+class Report(NamedTuple):
+    """Sums over some updates. They stay on the device until they are logged."""
+
+    updates: Array
+    sums: Metrics
+
+
+@dataclass(frozen=True)
+class RolloutLearner:
+    """One update on each rollout. `learn` is pure, and the other methods run on the host."""
+
+    agent: Agent
+
+    def empty_store(self, rollout: Trajectory) -> Tree:
+        return None
+
+    def updates_by(self, steps: int, rollouts: int) -> int:
+        """How many updates are due in all, after this many steps and rollouts."""
+        return rollouts
+
+    def check_room(self, tally: Tally) -> None:
+        """Raises if the next rollout would overwrite something that is still needed."""
+
+    def learn(
+        self,
+        network: Network,
+        state: LearnerState,
+        rollout: Trajectory,
+        key: Array,
+        clock: Clock,
+        due: Array,
+    ) -> tuple[LearnerState, Report]:
+        agent, metrics = self.agent.update(network, state.agent, rollout, key, clock)
+        return LearnerState(agent, None), Report(due, metrics)
+
+
+@dataclass(frozen=True)
+class EpisodeLearner(RolloutLearner):
+    """One update on the episodes that each rollout finished, if it finished any."""
+
+    ring: Ring
+
+    def empty_store(self, rollout: Trajectory) -> Tree:
+        return self.ring.init(rollout), jnp.zeros(rollout.action.shape[1], jnp.int32)
+
+    def rows_for(self, episode_length: int) -> int:
+        return episode_length + self.agent.rollout_length
+
+    def check_room(self, tally: Tally) -> None:
+        if self.rows_for(tally.lengths.max()) > self.ring.length:
+            raise RunError(
+                f"an episode has run for {tally.lengths.max():,} steps, and {self.agent.name} must "
+                "keep all of it. Set a time limit with --env.max-episode-steps, or raise "
+                "--replay.capacity."
+            )
+
+    def learn(
+        self,
+        network: Network,
+        state: LearnerState,
+        rollout: Trajectory,
+        key: Array,
+        clock: Clock,
+        due: Array,
+    ) -> tuple[LearnerState, Report]:
+        stored, waiting = state.store
+        stored = self.ring.add(stored, rollout)
+        added = rollout.timestep.last[:-1]
+        episodes, waiting = finished_episodes(self.ring, stored, waiting, added, len(added))
+
+        def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
+            return self.agent.update(network, agent, episodes, key, clock)
+
+        agent, report = _repeat(update, state.agent, jnp.minimum(episodes.count, 1))
+        return LearnerState(agent, (stored, waiting)), report
+
+
+@dataclass(frozen=True)
+class ReplayLearner(RolloutLearner):
+    """One update on a sampled batch for every `update_every` steps."""
+
+    agent: ReplayAgent
+    ring: Ring
+    window_rows: int
+    windows: int
+
+    def empty_store(self, rollout: Trajectory) -> Tree:
+        return self.ring.init(rollout)
+
+    def updates_by(self, steps: int, rollouts: int) -> int:
+        if rollouts * self.agent.rollout_length < self.window_rows:
+            return 0
+        return max(steps - self.agent.learning_starts, 0) // self.agent.update_every
+
+    def learn(
+        self,
+        network: Network,
+        state: LearnerState,
+        rollout: Trajectory,
+        key: Array,
+        clock: Clock,
+        due: Array,
+    ) -> tuple[LearnerState, Report]:
+        stored = self.ring.add(state.store, rollout)
+
+        def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
+            sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
+            batch = self.ring.sample(stored, sample_key, self.windows, self.window_rows)
+            return self.agent.update(network, agent, batch, update_key, clock)
+
+        agent, report = _repeat(update, state.agent, due)
+        return LearnerState(agent, stored), report
+
+
+def make_learner(
+    agent: Agent, network: Network, ring: Ring, num_envs: int
+) -> EpisodeLearner | ReplayLearner:
+    """For the agents that keep a ring."""
+    learner: EpisodeLearner | ReplayLearner
+    if isinstance(agent, ReplayAgent):
+        learner = ReplayLearner(agent, ring, *agent.batch_shape(network))
+        rows = max(agent.rollout_length, learner.window_rows + ring.frame_stack - 1)
+    else:
+        learner = EpisodeLearner(agent, ring)
+        rows = learner.rows_for(1)
+    if ring.length < rows:
+        raise UsageError(
+            f"--replay.capacity must be at least {rows * num_envs}: these settings need {rows} "
+            f"rows for each of {num_envs} envs."
+        )
+    return learner
+
+
+def _repeat(
+    update: Callable[[AgentState, Array], tuple[AgentState, Metrics]],
+    state: AgentState,
+    count: Array,
+) -> tuple[AgentState, Report]:
+    """`count` is data, so a different number of updates compiles nothing new."""
+    update = jax.jit(update)  # traced once for both uses below
+
+    def step(index: Array, so_far: tuple[AgentState, Metrics]) -> tuple[AgentState, Metrics]:
+        state, metrics = update(so_far[0], index)
+        return state, optax.tree.add(so_far[1], metrics)
+
+    zeros = optax.tree.zeros_like(jax.eval_shape(update, state, count)[1])
+    state, sums = jax.lax.fori_loop(jnp.int32(0), count, step, (state, zeros))
+    return state, Report(count, sums)

@@ -1,0 +1,123 @@
+"""A run's settings: options beat the file, which beats the preset."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from playfield.envs.settings import EnvSettings
+from playfield.errors import UsageError, unknown
+from playfield.networks.settings import NetworkSettings
+from playfield.replay.settings import ReplaySettings
+from playfield.rundir.folder import read_toml
+from playfield.settings import Count, Settings, Whole
+
+if TYPE_CHECKING:
+    from playfield.agents.base import Agent
+
+Layer = dict[tuple[str, str], Any]  # values by group and key; the run's own group is ""
+
+
+class RunSettings(Settings):
+    """The run."""
+
+    steps: Count = 100_000
+    """The budget: actions taken, summed over all envs."""
+    seed: Whole = 0
+    """Seeds the envs, the network and all sampling."""
+    preset: str = "default"
+    """Named settings to start from; `playfield list` shows them. On Atari: published."""
+    stop_at_score: float | None = None
+    """Stop once the last 20 training episodes average this."""
+    eval_every: Whole = 0
+    """Steps between evaluations, which keep the best policy; 0 is never."""
+    eval_episodes: Count = 10
+    """Episodes in each of those evaluations."""
+    log_every: Count = 1_000
+    """Steps between points in TensorBoard."""
+
+
+@dataclass(frozen=True)
+class Config:
+    env_id: str
+    run: RunSettings
+    agent: "Agent"
+    env: EnvSettings
+    network: NetworkSettings
+    replay: ReplaySettings
+
+    def as_toml(self) -> dict[str, Any]:
+        tables = {
+            group: getattr(self, group).model_dump(exclude_none=True)
+            for group in groups(type(self.agent))
+            if group
+        }
+        tables["agent"] = {"name": self.agent.name} | tables["agent"]
+        tables["env"] = {"id": self.env_id} | tables["env"]
+        return self.run.model_dump(exclude_none=True) | tables
+
+
+def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
+    """The groups of settings that an agent has, by the prefix of their options."""
+    shared = {"": RunSettings, "env": EnvSettings, "network": NetworkSettings}
+    if agent is None:
+        return shared | {"replay": ReplaySettings}
+    return shared | {"agent": agent} | ({"replay": ReplaySettings} if agent.uses_replay else {})
+
+
+def as_layer(tables: Mapping[str, Any]) -> Layer:
+    """Flattens TOML's tables. Keys may be spelled with hyphens, as options are."""
+    layer: Layer = {}
+    for name, value in tables.items():
+        group, entries = (name, value) if isinstance(value, Mapping) else ("", {name: value})
+        for key, entry in entries.items():
+            place = (group, key.replace("-", "_"))
+            if place in layer:
+                raise UsageError(f"{_dotted(*place)} is set twice, in two spellings.")
+            layer[place] = entry
+    return layer
+
+
+def read_layer(path: Path) -> Layer:
+    """A settings file. The AGENT and ENV given with it take the place of those that it records."""
+    layer = as_layer(read_toml(path))
+    return {
+        place: v for place, v in layer.items() if place not in (("agent", "name"), ("env", "id"))
+    }
+
+
+def presets(agent: str, atari: bool) -> dict[str, Layer]:
+    """An agent's presets for one kind of env. The first is the default."""
+    tables = read_toml(Path(__file__).with_name("presets") / f"{agent}.toml")
+    return {name: as_layer(table) for name, table in tables["atari" if atari else "other"].items()}
+
+
+def resolve(
+    agent: "type[Agent]", env_id: str, protocol: Mapping[str, Any], chosen: Layer
+) -> Config:
+    """Lays what the user chose over the preset, and that over the Atari protocol, if any."""
+    schemas = groups(agent)
+    known = [_dotted(group, key) for group in schemas for key in schemas[group].model_fields]
+    for group, key in chosen:
+        if group == "replay" and group not in schemas:
+            raise UsageError(f"{agent.name} has no replay, so it cannot take replay.{key}.")
+        if _dotted(group, key) not in known:
+            advice = f"`playfield train {agent.name} --help` lists the settings."
+            raise unknown("setting", _dotted(group, key), known, advice)
+
+    available = presets(agent.name, atari=bool(protocol))
+    preset = str(chosen.get(("", "preset"), next(iter(available))))
+    if preset not in available:
+        advice = f"For {agent.name} on {env_id}, choose from: {', '.join(available)}."
+        raise unknown("preset", preset, available, advice)
+
+    layer = as_layer({"preset": preset, "env": protocol}) | available[preset] | chosen
+    parsed: dict[str, Any] = {"replay": ReplaySettings()}
+    for group, schema in schemas.items():
+        values = {key: value for (owner, key), value in layer.items() if owner == group}
+        parsed[group or "run"] = schema.parse(values, group)
+    return Config(env_id, **parsed)
+
+
+def _dotted(group: str, key: str) -> str:
+    return f"{group}.{key}" if group else key

@@ -1,0 +1,147 @@
+"""Assembles envs, network, agent and replay into `init` and `advance`."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from playfield.actors.collector import ActorState, Behaviour, Collector, CollectorState, Rollout
+from playfield.actors.policy import Policy
+from playfield.actors.seeds import Stream
+from playfield.actors.tally import Episode, Tally
+from playfield.agents.base import ReplayAgent
+from playfield.envs.base import VectorEnv
+from playfield.networks.network import Network
+from playfield.replay.ring import Ring, bytes_per_observation
+from playfield.timestep import Array, Clock, TimeStep, Trajectory
+from playfield.training import memory_budget
+from playfield.training.learners import LearnerState, Report, RolloutLearner, make_learner
+from playfield.training.settings import Config
+
+
+class Learning(NamedTuple):
+    """What the compiled update reads and replaces."""
+
+    network: Network
+    learner: LearnerState
+    key: Array
+
+    def behaviour(self, clock: Clock) -> Behaviour:
+        return Behaviour(self.network, self.learner.agent.params, clock)
+
+
+class RunState(NamedTuple):
+    learning: Learning
+    collector: CollectorState
+    rollouts: int
+
+    @property
+    def steps(self) -> int:
+        return self.collector.tally.steps
+
+
+class Trainer:
+    """Building one checks that the parts fit, and allocates nothing large."""
+
+    def __init__(self, config: Config, envs: VectorEnv, platform: str | None = None) -> None:
+        agent, spec = config.agent, envs.spaces.spec
+        on_cpu = (platform or jax.default_backend()) == "cpu"
+        self._network = Network.build(config.network, agent.heads(spec), spec, on_cpu)
+        agent.check(self._network, envs.num_envs)
+        self.config = dataclasses.replace(
+            config,
+            network=self._network.layers.settings,
+            env=config.env.model_copy(update={"max_episode_steps": envs.time_limit}),
+        )
+        self.collector = Collector(envs, agent, config.env.clip_rewards)
+        self.learn = jax.jit(self._learn, donate_argnames="learning")
+        self._start = jax.jit(self._start_learning)
+
+        obs = jax.ShapeDtypeStruct((envs.num_envs, *spec.obs_shape), spec.obs_dtype)
+        learning, _, self._rollout_shapes = self._start.eval_shape(obs, *self._keys())
+        params = learning.learner.agent.params
+        self.parameter_count = sum(leaf.size for leaf in jax.tree.leaves(params))
+        self.working_bytes = self._working_bytes(learning)
+        memory_budget.check_working_memory(self.working_bytes)
+
+        self.learner, self.ring, self.replay_bytes = RolloutLearner(agent), None, 0
+        if agent.uses_replay:
+            each = bytes_per_observation(self._rollout_shapes)
+            storage = memory_budget.choose_storage(config.replay, each, self.working_bytes)
+            self.ring = Ring(config.replay.capacity // envs.num_envs, spec.frame_stack, storage)
+            self.learner = make_learner(agent, self._network, self.ring, envs.num_envs)
+            self.replay_bytes = each * config.replay.capacity
+
+    def init(self) -> RunState:
+        timestep = self.collector.reset_envs(self.config.run.seed)
+        learning, actor, _ = self._start(timestep.obs, *self._keys())
+        store = jax.jit(lambda: self.learner.empty_store(self._rollout_shapes))()
+        learning = learning._replace(learner=learning.learner._replace(store=store))
+        tally = Tally.blank(self.collector.envs.num_envs)
+        return RunState(learning, CollectorState(actor, timestep, tally), rollouts=0)
+
+    def advance(self, state: RunState) -> tuple[RunState, list[Episode], Report]:
+        """One rollout, and the updates that follow it. It uses up `state`'s buffers."""
+        self.learner.check_room(state.collector.tally)
+        clock = self.clock(state.steps)
+        behaviour = state.learning.behaviour(clock)
+        collector, rollout, episodes = self.collector.collect(behaviour, state.collector)
+        rollouts = state.rollouts + 1
+        due = self.learner.updates_by(collector.tally.steps, rollouts)
+        due -= self.learner.updates_by(state.steps, state.rollouts)
+        learning, report = self.learn(state.learning, rollout, clock, np.int32(due))
+        return RunState(learning, collector, rollouts), episodes, report
+
+    def clock(self, steps: int) -> Clock:
+        return jax.device_put(Clock(np.float32(steps), np.float32(self.config.run.steps)))
+
+    def policy(self, state: RunState) -> Policy:
+        """Valid until the next `advance`."""
+        network, params = state.learning.network, state.learning.learner.agent.params
+        return Policy(self.config.agent, network, params, self.collector.envs.spaces)
+
+    def _keys(self) -> list[Array]:
+        streams = Stream.NETWORK, Stream.LEARNING, Stream.ACTING
+        return [stream.key(self.config.run.seed) for stream in streams]
+
+    def _start_learning(
+        self, obs: Array, network_key: Array, learning_key: Array, acting_key: Array
+    ) -> tuple[Learning, ActorState, Trajectory]:
+        """Also gives a blank trajectory, from whose shapes replay is sized."""
+        network = self._network.having_seen(obs)
+        agent = self.config.agent.init(network, network_key)
+        learning = Learning(network, LearnerState(agent, None), learning_key)
+        behaviour = learning.behaviour(Clock(jnp.float32(0), jnp.float32(1)))
+        actor = self.collector.blank_actor(behaviour, acting_key)
+        zeros = jnp.zeros((self.config.agent.rollout_length + 1, len(obs)))
+        rollout = Rollout(actor, TimeStep(obs, zeros, zeros, zeros > 0, zeros > 0))
+        shapes = jax.eval_shape(self.collector.trajectory, behaviour, rollout)
+        return learning, actor, jax.tree.map(jnp.zeros_like, shapes)
+
+    def _learn(
+        self, learning: Learning, rollout: Rollout, clock: Clock, due: Array
+    ) -> tuple[Learning, Report]:
+        trajectory = self.collector.trajectory(learning.behaviour(clock), rollout)
+        key, update_key = jax.random.split(learning.key)
+        network = learning.network
+        learner, report = self.learner.learn(
+            network, learning.learner, trajectory, update_key, clock, due
+        )
+        # Statistics move only now, so that the update saw the inputs that the actor saw.
+        network = network.having_seen(jax.lax.collapse(trajectory.timestep.obs[1:, :, -1], 0, 2))
+        return Learning(network, learner, key), report
+
+    def _working_bytes(self, learning: Learning) -> int:
+        """An estimate of all but replay: parameters with gradients, a rollout and one batch."""
+        agent = self.config.agent
+        rows = agent.rollout_length * self.collector.envs.num_envs
+        batch = getattr(agent, "minibatch_size", rows)
+        if isinstance(agent, ReplayAgent):
+            batch = int(np.prod(agent.batch_shape(self._network)))
+        floats_per_row = self._network.spec.frame_stack * np.prod(self._network.spec.obs_shape)
+        return int(
+            2 * memory_budget.size_of((learning, self._rollout_shapes))
+            + 16 * batch * floats_per_row
+        )
