@@ -36,7 +36,7 @@ class ActorState(NamedTuple):
 
     recall: Recall
     key: Array
-    rows: Row  # [T, B], overwritten by each rollout
+    rows: Row  # [T + 1, B], overwritten by each rollout
     index: Array
 
 
@@ -62,7 +62,7 @@ class Collector:
         recall = Recall.blank(behaviour.network, self.envs.num_envs)
         first = jnp.ones(self.envs.num_envs, bool)
         _, row = jax.eval_shape(self._act, behaviour, recall, recall.frames[:, 0], first, key)
-        length = self._agent.rollout_length
+        length = self._agent.rollout_length + 1
         rows = jax.tree.map(lambda like: jnp.zeros((length, *like.shape), like.dtype), row)
         return ActorState(recall, key, rows, jnp.int32(0))
 
@@ -91,7 +91,7 @@ class Collector:
         """Pure. Compiled with the update, so the final row costs nothing where it is not used."""
         actor, outcomes = rollout
         _, final = self._act(behaviour, actor.recall, outcomes.obs, outcomes.first[-1], actor.key)
-        rows = jax.tree.map(lambda rows, row: jnp.concatenate([rows, row[None]]), actor.rows, final)
+        rows = _written(actor.rows, self._agent.rollout_length, final)
         reward = outcomes.reward.clip(-1, 1) if self._clip_rewards else outcomes.reward
         timestep = outcomes._replace(obs=rows.obs, reward=reward)
         return Trajectory(timestep, rows.action, rows.extras, rows.memory)
@@ -108,13 +108,15 @@ class Collector:
     ) -> tuple[ActorState, Array]:
         key, act_key = jax.random.split(actor.key)
         recall, row = self._act(behaviour, actor.recall, obs, first, act_key)
-        rows = jax.tree.map(
-            lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, actor.index, 0),
-            actor.rows,
-            row,
-        )
+        rows = _written(actor.rows, actor.index, row)
         index = (actor.index + 1) % self._agent.rollout_length
         return ActorState(recall, key, rows, index), row.action
+
+
+def _written(rows: Row, index: Array, row: Row) -> Row:
+    return jax.tree.map(
+        lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 0), rows, row
+    )
 
 
 def _with_obs_on_device(timestep: TimeStep) -> TimeStep:

@@ -66,17 +66,14 @@ class Ring:
 
     def windows(self, state: RingState, starts: Array, envs: Array, rows: int) -> Trajectory:
         """[rows, B] from each start and env, with frames stacked as the actor saw them."""
-        history = self.frame_stack - 1
-        times = (starts + jnp.arange(-history, rows)[:, None]) % self.length
-        frames = self.storage.read(state.frames, times, envs)
-        episode = jnp.cumsum(state.rows.timestep.first[times, envs], axis=0)
-
-        def stacked(values: Array) -> Array:
-            return jnp.stack([values[age : age + rows] for age in range(self.frame_stack)], axis=2)
-
-        same_episode = stacked(episode) == episode[history:, :, None]
-        obs = jnp.where(
-            jnp.expand_dims(same_episode, range(3, frames.ndim + 1)), stacked(frames), 0
+        # [rows, B, frame stack]
+        times = (starts + jnp.arange(rows)[:, None])[..., None] + jnp.arange(
+            1 - self.frame_stack, 1
         )
-        window = jax.tree.map(lambda field: field[times[history:], envs], state.rows)
+        times %= self.length
+        frames = self.storage.read(state.frames, times, envs[:, None])
+        episode = jnp.cumsum(state.rows.timestep.first[times, envs[:, None]], axis=-1)
+        same_episode = jnp.expand_dims(episode == episode[..., -1:], range(3, frames.ndim))
+        obs = jnp.where(same_episode, frames, 0)
+        window = jax.tree.map(lambda field: field[times[..., -1], envs], state.rows)
         return window._replace(timestep=window.timestep._replace(obs=obs))

@@ -130,7 +130,10 @@ class Trainer:
             network, learning.learner, trajectory, update_key, clock, due
         )
         # Statistics move only now, so that the update saw the inputs that the actor saw.
-        network = network.having_seen(jax.lax.collapse(trajectory.timestep.obs[1:, :, -1], 0, 2))
+        frames = trajectory.timestep.obs[
+            1 :: network.spec.frame_stack, :, -1
+        ]  # neighbours add little
+        network = network.having_seen(jax.lax.collapse(frames, 0, 2))
         return Learning(network, learner, key), report
 
     def _working_bytes(self, learning: Learning) -> int:
