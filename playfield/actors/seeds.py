@@ -18,9 +18,8 @@ class Stream(enum.IntEnum):
 
     def seeds(self, seed: int, count: int) -> np.ndarray:
         """`count` seeds below 2**31, which is ALE's limit."""
-        return (np.random.SeedSequence(seed, spawn_key=[self]).generate_state(count) >> 1).astype(
-            np.int32
-        )
+        words = np.random.SeedSequence(seed, spawn_key=[self]).generate_state(count)
+        return (words >> 1).astype(np.int32)
 
     def key(self, seed: int) -> Array:
         """As raw words, which pass into compiled code faster than a typed key."""

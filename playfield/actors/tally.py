@@ -30,7 +30,7 @@ class Tally(NamedTuple):
         steps = self.steps + np.cumsum(stepped.sum(1))
         scores, lengths = self.scores.copy(), self.lengths.copy()
         episodes, start = [], 0
-        for row in np.flatnonzero(rows.last.any(1)):
+        for row in np.flatnonzero(rows.last.any(1)).tolist():
             scores += rows.reward[start : row + 1].sum(0)
             lengths += stepped[start : row + 1].sum(0)
             start = row + 1

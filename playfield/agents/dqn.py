@@ -57,7 +57,8 @@ class DQN(ReplayAgent):
     def check(self, network: Network, num_envs: int) -> None:
         if not network.spec.discrete:
             raise UsageError(
-                "dqn needs discrete actions, and this env's are continuous. Use ppo, a2c or reinforce."
+                "dqn needs discrete actions, and this env's are continuous. Use ppo, a2c or "
+                "reinforce."
             )
         if network.has_memory and self.batch_size % self.sequence_length:
             raise UsageError(
@@ -128,9 +129,8 @@ class DQN(ReplayAgent):
             if network.has_memory:
                 return unroll(network, params, batch)["q"][at_bootstrap]
             # Without memory, the rows in between need not pass through the network.
-            return unroll(network, params, jax.tree.map(lambda field: field[at_bootstrap], batch))[
-                "q"
-            ]
+            picked = jax.tree.map(lambda field: field[at_bootstrap], batch)
+            return unroll(network, params, picked)["q"]
 
         target_q = next_q(state.extra.params)
         best = (next_q(state.params) if self.double else target_q).argmax(-1)

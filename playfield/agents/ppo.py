@@ -94,7 +94,7 @@ class PPO(PolicyGradient):
 
         def epoch(key: Array) -> Array:
             # Where the sizes do not divide, a few sequences are seen twice and none is dropped.
-            return jnp.resize(jax.random.permutation(key, sequences), minibatches * size)
+            return jnp.resize(jax.random.permutation(key, sequences), (minibatches, size))
 
         chosen = jax.vmap(epoch)(jax.random.split(key, self.epochs)).reshape(-1, 1, size)
         return chosen // num_envs + jnp.arange(span)[:, None], chosen % num_envs

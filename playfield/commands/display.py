@@ -121,17 +121,15 @@ class Display:
 
     def _network(self) -> str:
         network, spec = self._config.network, self._trainer.collector.envs.spaces.spec
-        torso = (
-            f"MLP {network.depth}x{network.width}"
-            if network.torso == "mlp"
-            else f"{network.torso} CNN"
-        )
-        memory = (
-            "" if network.memory == "none" else f" + {network.memory.upper()} {network.memory_size}"
-        )
-        inputs = "x".join(map(str, spec.obs_shape))
-        stacked = f" ({spec.frame_stack} stacked)" if spec.frame_stack > 1 else ""
-        return f"{torso}{memory} on {inputs} inputs{stacked}, {self._trainer.parameter_count:,} parameters"
+        text = f"{network.torso} CNN"
+        if network.torso == "mlp":
+            text = f"MLP {network.depth}x{network.width}"
+        if network.memory != "none":
+            text += f" + {network.memory.upper()} {network.memory_size}"
+        text += f" on {'x'.join(map(str, spec.obs_shape))} inputs"
+        if spec.frame_stack > 1:
+            text += f" ({spec.frame_stack} stacked)"
+        return f"{text}, {self._trainer.parameter_count:,} parameters"
 
     def _memory(self) -> str:
         text = f"about {readable(self._trainer.working_bytes)} for learning"

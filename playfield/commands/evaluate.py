@@ -55,8 +55,8 @@ def evaluate(
     with contextlib.closing(evaluation_envs(source, settings, request.episodes)) as envs:
         if envs.spaces.spec != policy.spaces.spec:
             raise UsageError(
-                f"{source.id} has the spaces {envs.spaces.observation} and {envs.spaces.action}, but "
-                f"the policy was trained on {policy.spaces.observation} and {policy.spaces.action}."
+                f"{source.id} has the spaces {envs.spaces.observation} and {envs.spaces.action}, "
+                f"but the policy has {policy.spaces.observation} and {policy.spaces.action}."
             )
         evaluation = play_episodes(policy, envs, request.episodes, request.seed, greedy)
     assert evaluation is not None

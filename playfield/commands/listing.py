@@ -16,5 +16,6 @@ def listing() -> str:
     games = textwrap.fill(" ".join(atari.games()), 80, initial_indent="  ", subsequent_indent="  ")
     return (
         f"{table}\nThe first preset of each is the default.\n\n"
-        f"Games, as NAME or ALE/NAME-v5 (sticky actions), or NAMENoFrameskip-v4 (not sticky):\n{games}"
+        "Games, as NAME or ALE/NAME-v5 (sticky actions), or NAMENoFrameskip-v4 (not sticky):\n"
+        + games
     )

@@ -72,7 +72,8 @@ class GymnasiumEnvs:
             if not isinstance(result, tuple) or len(result) != 5:
                 raise UsageError(
                     "the env's step must return (observation, reward, terminated, truncated, "
-                    "info). The old Gym API's `done` is `terminated`, or `truncated` at a time limit."
+                    "info). The old Gym API's `done` is `terminated`, or `truncated` at a time "
+                    "limit."
                 )
             observation, reward, terminated, truncated, _ = result
             self._store(index, observation, obs)

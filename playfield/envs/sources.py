@@ -103,8 +103,9 @@ def _find_factory(env_id: str, settings: EnvSettings) -> Callable[..., Any]:
 
 
 def _make_registered(name: str, limit: int | None, kwargs: dict[str, Any]) -> gym.Env:
+    arguments: dict[str, Any] = {"max_episode_steps": limit, "disable_env_checker": True}
     try:
-        return gym.make(name, **{"max_episode_steps": limit, "disable_env_checker": True} | kwargs)
+        return gym.make(name, **arguments | kwargs)
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{name} cannot start: {error}") from None
 

@@ -66,11 +66,8 @@ class Ring:
 
     def windows(self, state: RingState, starts: Array, envs: Array, rows: int) -> Trajectory:
         """[rows, B] from each start and env, with frames stacked as the actor saw them."""
-        # [rows, B, frame stack]
-        times = (starts + jnp.arange(rows)[:, None])[..., None] + jnp.arange(
-            1 - self.frame_stack, 1
-        )
-        times %= self.length
+        newest = starts + jnp.arange(rows)[:, None]
+        times = (newest[..., None] + jnp.arange(1 - self.frame_stack, 1)) % self.length
         frames = self.storage.read(state.frames, times, envs[:, None])
         episode = jnp.cumsum(state.rows.timestep.first[times, envs[:, None]], axis=-1)
         same_episode = jnp.expand_dims(episode == episode[..., -1:], range(3, frames.ndim))

@@ -116,6 +116,6 @@ class Loop:
             raise Diverged("a weight", state.steps)
 
     def _finish(self, status: Status, ending: Ending) -> Result:
-        summary = dataclasses.asdict(status) | {"ending": ending}
-        self._folder.write_summary(summary)
-        return Result(**summary, run_dir=self._folder.path)
+        figures = dataclasses.asdict(status)
+        self._folder.write_summary(figures | {"ending": ending})
+        return Result(**figures, ending=ending, run_dir=self._folder.path)

@@ -59,10 +59,13 @@ class Config:
 
 def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
     """The groups of settings that an agent has, by the prefix of their options."""
-    shared = {"": RunSettings, "env": EnvSettings, "network": NetworkSettings}
-    if agent is None:
-        return shared | {"replay": ReplaySettings}
-    return shared | {"agent": agent} | ({"replay": ReplaySettings} if agent.uses_replay else {})
+    found: dict[str, type[Settings]] = {"": RunSettings}
+    if agent is not None:
+        found["agent"] = agent
+    found |= {"env": EnvSettings, "network": NetworkSettings}
+    if agent is None or agent.uses_replay:
+        found["replay"] = ReplaySettings
+    return found
 
 
 def as_layer(tables: Mapping[str, Any]) -> Layer:

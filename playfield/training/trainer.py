@@ -130,9 +130,8 @@ class Trainer:
             network, learning.learner, trajectory, update_key, clock, due
         )
         # Statistics move only now, so that the update saw the inputs that the actor saw.
-        frames = trajectory.timestep.obs[
-            1 :: network.spec.frame_stack, :, -1
-        ]  # neighbours add little
+        # Neighbouring frames add little, so one of each stack is enough.
+        frames = trajectory.timestep.obs[1 :: network.spec.frame_stack, :, -1]
         network = network.having_seen(jax.lax.collapse(frames, 0, 2))
         return Learning(network, learner, key), report
 
