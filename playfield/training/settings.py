@@ -25,8 +25,8 @@ class RunSettings(Settings):
     """The budget: actions taken, summed over all envs."""
     seed: Whole = 0
     """Seeds the envs, the network and all sampling."""
-    preset: str = "default"
-    """Named settings to start from; `playfield list` shows them. On Atari: published."""
+    preset: str | None = None
+    """Named settings to start from. By default, published on Atari and fast elsewhere."""
     stop_at_score: float | None = None
     """Stop once the last 20 training episodes average this."""
     eval_every: Whole = 0

@@ -1,0 +1,83 @@
+"""Ways into Playfield that several test files use."""
+
+import csv
+from pathlib import Path
+
+import jax
+import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from playfield.actors.collector import Rollout
+from playfield.agents import agent_class
+from playfield.commands.train import configure
+from playfield.envs.sources import EnvSource
+from playfield.timestep import TimeStep
+from playfield.training.settings import as_layer
+from playfield.training.trainer import Trainer
+
+PROBES = Path(__file__).with_name("probes.py")
+
+
+def make_trainer(name, env_like, platform=None, **tables):
+    """`tables` are laid out as in a settings file."""
+    source = EnvSource.of(env_like)
+    config = configure(agent_class(name), source, as_layer(tables))
+    return Trainer(config, source.open(config.env), platform)
+
+
+def collect(trainer, count):
+    """The run's first state, and `count` trajectories and their episodes, with no learning."""
+    state = trainer.init()
+    behaviour = state.learning.behaviour(trainer.clock(0))
+    join = jax.jit(trainer.collector.trajectory)
+    collector, trajectories, episodes = state.collector, [], []
+    for _ in range(count):
+        collector, rollout, ended = trainer.collector.collect(behaviour, collector)
+        trajectories.append(jax.tree.map(np.array, join(behaviour, rollout)))
+        episodes += ended
+    return state._replace(collector=collector), trajectories, episodes
+
+
+def shapes_of_learning(trainer):
+    """The arguments of `trainer.learn` as shapes, so that no replay is allocated."""
+    state = jax.eval_shape(lambda: trainer.init()._replace(rollouts=None))
+    rows = (trainer.config.agent.rollout_length + 1, trainer.config.env.num_envs)
+    obs, *outcome = state.collector.timestep
+    outcomes = TimeStep(obs, *(jax.ShapeDtypeStruct(rows, field.dtype) for field in outcome))
+    return state.learning, Rollout(state.collector.actor, outcomes), trainer.clock(0), np.int32(1)
+
+
+def joined(trajectories):
+    """The rows of consecutive trajectories, each once."""
+    return jax.tree.map(lambda *parts: np.concatenate([p[:-1] for p in parts]), *trajectories)
+
+
+def rows_of(*episodes):
+    """One env's [T, 1] rows, from each episode's rewards and whether a time limit cut it."""
+    rows = []
+    for rewards, cut in episodes:
+        rows.append((0, 1, True, False))
+        rows += [(reward, 1, False, False) for reward in rewards[:-1]]
+        rows.append((rewards[-1], cut, False, True))
+    dtypes = np.float32, np.float32, bool, bool
+    columns = zip(zip(*rows, strict=True), dtypes, strict=True)
+    return TimeStep(None, *(np.array(column, dtype)[:, None] for column, dtype in columns))
+
+
+def logged_episodes(run):
+    with Path(run, "episodes.csv").open() as file:
+        return [
+            (int(row["step"]), float(row["return"]), int(row["length"]))
+            for row in csv.DictReader(file)
+        ]
+
+
+def events(run):
+    return EventAccumulator(str(run), size_guidance={"scalars": 0}).Reload()
+
+
+def assert_trees_close(actual, expected, tolerance=0.0):
+    def compare(left, right):
+        np.testing.assert_allclose(left, right, rtol=tolerance, atol=tolerance)
+
+    jax.tree.map(compare, actual, expected)
