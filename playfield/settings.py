@@ -18,7 +18,8 @@ def _allow_exponent(value: Any) -> Any:
 
 
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_allow_exponent)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_allow_exponent)]
+# Counts are int32 on the device.
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_allow_exponent)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]

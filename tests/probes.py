@@ -152,4 +152,5 @@ class Breaks(Counter):
         return 1.0
 
 
-gym.register("probes/Counter-v0", Counter, kwargs={"length": 1000}, max_episode_steps=3)
+if "probes/Counter-v0" not in gym.registry:  # tests also import this file by its path
+    gym.register("probes/Counter-v0", Counter, kwargs={"length": 1000}, max_episode_steps=3)

@@ -39,7 +39,7 @@ class DQN(ReplayAgent):
     """Transitions in an update."""
     sequence_length: Count = 16
     """With memory, a batch is made of sequences of this many transitions."""
-    target_period: Annotated[Count, Field(le=10**9)] = 500
+    target_period: Count = 500
     """Steps between copies to the target network."""
     n_step: Annotated[Count, Field(le=100)] = 3
     """Rewards summed before bootstrapping."""

@@ -1,9 +1,10 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from pydantic import Field
 
 from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, masked_mean, masked_variance, unroll
@@ -25,7 +26,7 @@ class PPO(PolicyGradient):
     name: ClassVar[str] = "ppo"
 
     rollout_length: Count = 128
-    epochs: Count = 10
+    epochs: Annotated[Count, Field(le=1_000)] = 10
     """Passes over each rollout."""
     minibatch_size: Count = 256
     """Rows in a gradient step. With memory, rounded down to whole rollouts of single envs."""

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
 
 from playfield.envs.settings import EnvSettings
 from playfield.errors import UsageError, unknown
@@ -21,7 +23,7 @@ Layer = dict[tuple[str, str], Any]  # values by group and key; the run's own gro
 class RunSettings(Settings):
     """The run."""
 
-    steps: Count = 100_000
+    steps: Annotated[Whole, Field(ge=1, le=10**15)] = 100_000
     """The budget: actions taken, summed over all envs."""
     seed: Whole = 0
     """Seeds the envs, the network and all sampling."""
