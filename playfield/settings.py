@@ -1,12 +1,12 @@
 """The base of every group of settings. Options, files and Python are all checked here."""
 
 import contextlib
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar
 
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from playfield.errors import UsageError
+from playfield.errors import UsageError, unknown
 
 
 def _allow_exponent(value: Any) -> Any:
@@ -17,9 +17,10 @@ def _allow_exponent(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, Field(ge=0), BeforeValidator(_allow_exponent)]
+ALLOW_EXPONENT = BeforeValidator(_allow_exponent)
+Whole = Annotated[int, Field(ge=0), ALLOW_EXPONENT]
 # Counts are int32 on the device.
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_allow_exponent)]
+Count = Annotated[int, Field(ge=1, le=10**9), ALLOW_EXPONENT]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
@@ -32,20 +33,23 @@ class Settings(pydantic.BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
 
-    @classmethod
-    def parse(cls, values: dict[str, Any], group: str = "") -> Self:
-        """Builds the settings, or says which values are impossible and why."""
+    group: ClassVar[str] = ""  # the prefix of the options, and the table in a file
+
+    def __init__(self, /, **values: Any) -> None:
+        """Says which values are impossible, and why."""
+        for key in values.keys() - type(self).model_fields.keys():
+            raise unknown("setting", key, type(self).model_fields)
         try:
-            return cls.model_validate(values)
+            super().__init__(**values)
         except pydantic.ValidationError as error:
             problems = [
-                f"{option_name(group, str(problem['loc'][0]))} cannot be {problem['input']!r}: "
+                f"{self.option(str(problem['loc'][0]))} cannot be {problem['input']!r}: "
                 + problem["msg"].replace("Input should", "it should")
                 for problem in error.errors()
             ]
             raise UsageError("\n".join(problems)) from None
 
-
-def option_name(group: str, key: str) -> str:
-    """("env", "num_envs") is typed as --env.num-envs."""
-    return "--" + (f"{group}.{key}" if group else key).replace("_", "-")
+    @classmethod
+    def option(cls, key: str) -> str:
+        """How a field is typed: --env.num-envs."""
+        return "--" + (f"{cls.group}.{key}" if cls.group else key).replace("_", "-")

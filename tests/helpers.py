@@ -9,10 +9,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from playfield.actors.collector import Rollout
 from playfield.agents import agent_class
-from playfield.commands.train import configure
 from playfield.envs.sources import EnvSource
 from playfield.timestep import TimeStep
-from playfield.training.settings import as_layer
+from playfield.training.settings import as_layer, resolve
 from playfield.training.trainer import Trainer
 
 PROBES = Path(__file__).with_name("probes.py")
@@ -21,7 +20,7 @@ PROBES = Path(__file__).with_name("probes.py")
 def make_trainer(name, env_like, platform=None, **tables):
     """`tables` are laid out as in a settings file."""
     source = EnvSource.of(env_like)
-    config = configure(agent_class(name), source, as_layer(tables))
+    config = resolve(agent_class(name), source, as_layer(tables))
     return Trainer(config, source.open(config.env), platform)
 
 

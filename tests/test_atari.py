@@ -41,6 +41,7 @@ def spy_on_ale(envs, monkeypatch):
         ("ale/pong-v5", "ALE/Pong-v5"),
         ("PongNoFrameskip-v4", "PongNoFrameskip-v4"),
         ("CartPole-v1", "CartPole-v1"),
+        ("Blackjack-v1", "Blackjack-v1"),  # Gymnasium's card game, and not ALE's
     ],
 )
 def test_names(typed, meant):

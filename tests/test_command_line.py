@@ -8,6 +8,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import probes
 import pytest
 from helpers import PROBES, events, logged_episodes
 
@@ -76,6 +77,9 @@ def test_a_run_leaves_its_settings_logs_and_policy(agent, run):
 
     tags = events(folder).Tags()
     assert SHARED_TAGS | OWN_TAGS[agent] <= set(tags["scalars"])
+    for tag in SHARED_TAGS:
+        steps = [point.step for point in events(folder).Scalars(tag)]
+        assert steps == sorted(set(steps))
     assert tags["tensors"] == ["settings/text_summary"]
 
     result = json.loads(run(f"eval {folder} --episodes 3 --json"))
@@ -100,6 +104,16 @@ def test_options_beat_the_file_which_beats_the_preset(run):
     assert (config["preset"], config["agent"]["optimiser"]) == ("published", "rmsprop")
 
 
+def test_a_runs_config_does_not_carry_its_protocol_or_time_limit_to_another_env(run):
+    tiny = "--steps 1 --network.torso mlp --network.width 2 --env.num-envs 1"
+    run(f"train a2c PongNoFrameskip-v4 {tiny} --env.noop-max 5 --run-dir pong")
+    printed = run("train a2c Breakout --config pong/config.toml")
+    assert "sticky actions 0.25, up to 5 no-ops, rewards clipped" in printed
+    run(f"train a2c CartPole-v1 {tiny} --run-dir pole")
+    assert "cut at 200 steps" in run("train a2c Pendulum-v1 --config pole/config.toml")
+    assert "settings for a2c" in run("train ppo Pendulum-v1 --config pole/config.toml", status=2)
+
+
 def test_stop_at_score_waits_for_twenty_episodes(run):
     options = "--stop-at-score 6 --env.num-envs 1 --agent.rollout-length 4 --run-dir run"
     assert "Reached 6 after 60 steps" in run(f"train a2c {PROBES}:Counter {options}")
@@ -120,6 +134,8 @@ def test_stop_at_score_waits_for_twenty_episodes(run):
         ("train ppo missing.module:Env", "no module named"),
         (f"train ppo {PROBES}:Countre", "Did you mean Counter?"),
         (f"train ppo {PROBES}:Counter --env.kwargs '{{\"lenght\": 1}}'", "'lenght'"),
+        ("""train ppo CartPole-v1 --env.kwargs '{"g": 1}'""", "does not fit CartPole-v1"),
+        ("train CartPole-v1 ppo", "The agent comes first"),
         ("train ppo CartPole-v1 --env.kwargs {oops", "--env.kwargs"),
         ("train ppo Pong --preset fsat", "Did you mean fast?"),
         ("train ppo Pong --agent.gama 0.9", "Did you mean --agent.gamma?"),
@@ -160,7 +176,7 @@ def test_a_folder_in_use_is_left_alone(run):
 
 @pytest.mark.parametrize("agent", ["a2c", "dqn"])
 def test_a_diverged_run_stops_and_saves_no_broken_policy(agent, run):
-    line = f"train {agent} CartPole-v1 --agent.learning-rate 1e30 --run-dir run"
+    line = f"train {agent} CartPole-v1 --agent.learning-rate 1e30 --log-every 1e9 --run-dir run"
     assert "training diverged" in run(line, status=1)
     assert json.loads(Path("run/summary.json").read_text())["steps"] < 5_000
     assert not list(Path("run/checkpoints").iterdir())
@@ -176,6 +192,25 @@ def test_a_failing_env_is_named_and_the_policy_is_kept(how, expected, run):
     assert expected in message
     assert "gymnasium_envs.py" not in message
     assert playfield.load("run").act([0]) in (0, 1)
+
+
+def test_an_env_that_fails_at_once_does_not_use_up_the_folder():
+    class OldApi(probes.Counter):
+        def step(self, action):
+            return [0], 0, False, {}
+
+    with pytest.raises(playfield.UsageError, match="old Gym API"):
+        playfield.train("ppo", OldApi, run_dir="run", env_settings={"num_envs": 1})
+    assert not Path("run").exists()
+
+
+def test_settings_objects_give_the_same_errors():
+    with pytest.raises(playfield.UsageError, match=r"gamma cannot be 1\.5"):
+        playfield.PPO(gamma=1.5)
+    with pytest.raises(playfield.UsageError, match="Did you mean gamma"):
+        playfield.PPO(gama=0.9)
+    with pytest.raises(playfield.UsageError, match="network must be a dictionary"):
+        playfield.train(playfield.PPO, "CartPole-v1", network="lstm")
 
 
 def test_reinforce_asks_for_a_time_limit(run):

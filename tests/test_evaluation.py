@@ -11,6 +11,7 @@ from helpers import PROBES, assert_trees_close, events, logged_episodes, make_tr
 
 import playfield
 from playfield.actors import evaluation
+from playfield.actors.seeds import Stream
 from playfield.rundir import arrays
 
 
@@ -42,8 +43,10 @@ def test_a_seed_repeats_and_evaluation_changes_nothing_in_training():
 
     scores = [point.value for point in events("judged").Scalars("eval/return")]
     assert len(scores) == 3
-    best = playfield.evaluate("judged", checkpoint="best", episodes=10)
+    chosen_on = Stream.SELECTION.seeds(0, 1)[0]
+    best = playfield.evaluate("judged", checkpoint="best", episodes=10, seed=chosen_on)
     assert best.mean == pytest.approx(max(scores))
+    assert playfield.evaluate("judged", checkpoint="best", episodes=10) != best
 
 
 def test_short_episodes_are_not_favoured():
@@ -82,8 +85,10 @@ def test_a_loaded_policy_equals_the_trained_one_and_remembers_until_reset():
     policy.reset()
     assert policy.value([1, 0]) == fresh
     assert {policy.act([0, 0], greedy=False) for _ in range(50)} == {0, 1}
-    with pytest.raises(playfield.UsageError, match=r"its shape is \(3,\)"):
+    with pytest.raises(playfield.UsageError, match=r"has the shape \(3,\)"):
         policy.act([1, 2, 3])
+    with pytest.raises(playfield.UsageError, match="NaN"):
+        policy.act([1, np.nan])
 
 
 def test_a_strangers_env_is_not_imported_until_it_is_named():

@@ -11,7 +11,7 @@ from helpers import assert_trees_close, collect, joined, make_trainer, shapes_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playfield import UsageError
+from playfield import RunError, UsageError
 from playfield.replay.episodes import finished_episodes
 from playfield.replay.ring import Ring
 from playfield.replay.storage import DeviceStorage, HostStorage
@@ -94,6 +94,24 @@ def test_host_and_device_storage_train_the_same_weights(agent):
         return state.learning.learner.agent.params
 
     assert_trees_close(weights("host"), weights("device"), 1e-5)
+
+
+def test_reinforce_stops_before_it_would_overwrite_an_episode_that_has_just_ended():
+    trainer = make_trainer(
+        "reinforce",
+        lambda: probes.Counter(8),
+        agent={"rollout_length": 4},
+        env={"num_envs": 1},
+        replay={"capacity": 9},
+    )
+    state, _, _ = trainer.advance(trainer.init())
+    with pytest.raises(RunError, match="has run for 8 steps"):
+        trainer.advance(state)
+
+
+def test_reinforce_makes_room_for_the_time_limit():
+    trainer = make_trainer("reinforce", "CartPole-v1", env={"num_envs": 256})
+    assert trainer.ring.length == 500 + trainer.config.agent.rollout_length
 
 
 def test_a_million_atari_steps_take_7_1_gb_and_are_never_copied(monkeypatch):

@@ -30,12 +30,10 @@ class Evaluation:
 
 def evaluation_envs(source: EnvSource, training: EnvSettings, episodes: int) -> VectorEnv:
     """As in training, but every episode ends, and a lost life cannot pass for a game's end."""
-    changes = {
-        "num_envs": min(training.num_envs, episodes),
-        "max_episode_steps": training.max_episode_steps or EPISODE_CAP,
-        "life_loss": False if source.is_atari else None,
-    }
-    return source.open(training.model_copy(update=changes))
+    changes = {"num_envs": min(training.num_envs, episodes), "life_loss": None}
+    envs = source.open(training.model_copy(update=changes))
+    envs.time_limit = envs.time_limit or EPISODE_CAP
+    return envs
 
 
 def play_episodes(

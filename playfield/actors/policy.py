@@ -74,10 +74,15 @@ class Policy:
                 recall = Recall.blank(self.network, 1) if self._first else self._recall
                 recall = recall._replace(frames=np.roll(frames, 1, axis=1))
                 return recall, frames[:, -1], np.zeros(1, bool)
-            return self._recall, self.spaces.encode(observation)[None], self._first
+            frame = self.spaces.encode(observation)
+            if not np.isfinite(frame).all():
+                raise ValueError("it holds NaN or infinity")
+            return self._recall, frame[None], self._first
         except (LookupError, TypeError, ValueError) as error:
             advice = ""
-            if shape == (84, 84):
+            if isinstance(observation, tuple) and isinstance(observation[-1], dict):
+                advice = " Unpack what reset returns: `observation, info = env.reset()`."
+            elif shape == (84, 84):
                 advice = " For Atari, use gymnasium.wrappers.AtariPreprocessing."
             raise UsageError(
                 f"the observation does not fit {self.spaces.observation}: {error}.{advice}"
@@ -92,9 +97,9 @@ def load(run: str | Path, checkpoint: Literal["last", "best"] = "last") -> Polic
         raise UsageError(f"{run} has no {checkpoint} checkpoint, which {reason} in training.")
     data, saved = arrays.load(path)
     saved = jax.device_put(saved)
-    agent = agent_class(data["agent"]).parse(data["agent_settings"], "agent")
+    agent = agent_class(data["agent"])(**data["agent_settings"])
     spaces = Spaces.from_data(data["spaces"])
-    settings = NetworkSettings.parse(data["network"], "network")
+    settings = NetworkSettings(**data["network"])
     on_cpu = jax.default_backend() == "cpu"
     network = Network.build(settings, agent.heads(spaces.spec), spaces.spec, on_cpu)
     if "statistics" in saved:

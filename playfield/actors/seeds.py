@@ -15,6 +15,7 @@ class Stream(enum.IntEnum):
     ENVS = 3
     EVALUATION_ACTING = 4
     EVALUATION_ENVS = 5
+    SELECTION = 6  # the episodes that choose the best policy are not those that later score it
 
     def seeds(self, seed: int, count: int) -> np.ndarray:
         """`count` seeds below 2**31, which is ALE's limit."""

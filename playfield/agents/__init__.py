@@ -19,5 +19,5 @@ AGENTS = {
 
 def agent_class(name: str) -> "type[Agent]":
     if name.lower() not in AGENTS:
-        raise unknown("agent", name, AGENTS)
+        raise unknown("agent", name, AGENTS, f"The agent comes first: {', '.join(AGENTS)}.")
     return pkgutil.resolve_name(AGENTS[name.lower()])

@@ -1,7 +1,8 @@
 """What an agent is: frozen settings with pure functions, and one shared gradient step."""
 
+import math
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -24,6 +25,7 @@ class AgentState(NamedTuple):
 class Agent(Settings):
     """An update rule. It knows no env, buffer, device or log."""
 
+    group = "agent"
     name: ClassVar[str]
     uses_replay: ClassVar[bool] = False
 
@@ -64,8 +66,13 @@ class Agent(Settings):
     ) -> tuple[AgentState, Metrics]:
         """Learns from the newest rollout, unless the agent is one of the kinds below."""
 
-    def check(self, network: Network, num_envs: int) -> None:
-        """Raises `UsageError` if these settings cannot work with this env and network."""
+    def fitted_to(self, network: Network, num_envs: int) -> Self:
+        """Fills in what follows from the env and network, or raises `UsageError` if they clash."""
+        return self
+
+    def rows_per_gradient(self, network: Network, num_envs: int) -> int:
+        """For the estimate of memory."""
+        return self.rollout_length * num_envs
 
     def init(self, network: Network, key: Array) -> AgentState:
         params = network.init(key)
@@ -109,6 +116,9 @@ class ReplayAgent(Agent):
     @abstractmethod
     def batch_shape(self, network: Network) -> tuple[int, int]:
         """The rows in a window, and the windows in a batch."""
+
+    def rows_per_gradient(self, network: Network, num_envs: int) -> int:
+        return math.prod(self.batch_shape(network))
 
 
 def unroll(

@@ -5,7 +5,7 @@ targets as settings. With memory it learns from sequences that start from the me
 actor had (Kapturowski et al., 2019).
 """
 
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -54,7 +54,7 @@ class DQN(ReplayAgent):
     epsilon_fraction: Annotated[Positive, Field(le=1)] = 0.2
     """The share of the run over which it falls."""
 
-    def check(self, network: Network, num_envs: int) -> None:
+    def fitted_to(self, network: Network, num_envs: int) -> Self:
         if not network.spec.discrete:
             raise UsageError(
                 "dqn needs discrete actions, and this env's are continuous. Use ppo, a2c or "
@@ -65,6 +65,7 @@ class DQN(ReplayAgent):
                 f"with memory, --agent.batch-size ({self.batch_size}) must be a multiple of "
                 f"--agent.sequence-length ({self.sequence_length})."
             )
+        return self
 
     def heads(self, spec: Spec) -> dict[str, nn.Module]:
         return {"q": QHead(spec.action_size, self.dueling)}

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,8 +28,8 @@ class PPO(PolicyGradient):
     rollout_length: Count = 128
     epochs: Annotated[Count, Field(le=1_000)] = 10
     """Passes over each rollout."""
-    minibatch_size: Count = 256
-    """Rows in a gradient step. With memory, rounded down to whole rollouts of single envs."""
+    minibatch_size: Count | None = None
+    """Rows in a gradient step: by default 256, or a whole rollout if that is smaller."""
     gae_lambda: Fraction = 0.95
     """Trades the variance of advantages (1) for bias (0)."""
     clip: Positive = 0.2
@@ -37,14 +37,18 @@ class PPO(PolicyGradient):
     clip_schedule: Literal["constant", "linear"] = "constant"
     """Whether the clip range stays, or falls to 0 over the run."""
 
-    def check(self, network: Network, num_envs: int) -> None:
-        rows = num_envs * self.rollout_length
-        if not 2 <= self.minibatch_size <= rows:
+    def fitted_to(self, network: Network, num_envs: int) -> Self:
+        rows, size = num_envs * self.rollout_length, self.rows_per_gradient(network, num_envs)
+        if not 2 <= size <= rows:
             raise UsageError(
-                f"--agent.minibatch-size is {self.minibatch_size}, but must be from 2 to the size "
-                f"of a rollout: {rows} rows (--env.num-envs {num_envs} x --agent.rollout-length "
+                f"--agent.minibatch-size is {size}, but must be from 2 to the size of a rollout: "
+                f"{rows} rows (--env.num-envs {num_envs} x --agent.rollout-length "
                 f"{self.rollout_length})."
             )
+        return self.model_copy(update={"minibatch_size": size})
+
+    def rows_per_gradient(self, network: Network, num_envs: int) -> int:
+        return self.minibatch_size or min(256, num_envs * self.rollout_length)
 
     def update(
         self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
@@ -88,9 +92,9 @@ class PPO(PolicyGradient):
     ) -> tuple[Array, Array]:
         """The times and envs of every minibatch of every epoch: [minibatches, rows, sequences]."""
         length, num_envs = shape
-        span = length if network.has_memory else 1  # memory needs its rows in order
+        span = length if network.has_memory else 1  # memory needs whole rollouts, in order
         sequences = length * num_envs // span
-        minibatches = -(-sequences // max(self.minibatch_size // span, 1))
+        minibatches = -(-sequences // max(self.rows_per_gradient(network, num_envs) // span, 1))
         size = -(-sequences // minibatches)
 
         def epoch(key: Array) -> Array:

@@ -79,7 +79,11 @@ class Display:
             style="bold",
         )
         if result.score is None:
-            self._console.print("No episode has ended. --env.max-episode-steps sets a time limit.")
+            each = result.steps // self._config.env.num_envs
+            advice = "Raise --steps"
+            if not self._trainer.collector.envs.time_limit:
+                advice += ", or set a time limit with --env.max-episode-steps"
+            self._console.print(f"No episode has ended in {each:,} steps of each env. {advice}.")
         else:
             count = min(result.episodes, SCORE_EPISODES)
             self._console.print(f"Score {_score(result.score)}, over the last {count} episodes.")
@@ -116,7 +120,7 @@ class Display:
             parts += ["FIRE at the start"] if env.fire_reset else []
             parts += ["life loss"] if env.life_loss else []
         parts += ["rewards clipped"] if env.clip_rewards else []
-        limit = env.max_episode_steps
+        limit = self._trainer.collector.envs.time_limit
         return ", ".join([*parts, f"cut at {limit:,} steps" if limit else "no time limit set"])
 
     def _network(self) -> str:

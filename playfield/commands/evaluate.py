@@ -35,16 +35,18 @@ def evaluate(
 
     `env` names the env again, for a run whose env came from a script or from someone else.
     """
-    request = _Request.parse({"episodes": episodes, "seed": seed})
+    request = _Request(episodes=episodes, seed=seed)
     policy = load(run, checkpoint)
     config = RunFolder.existing(run).config
     recorded = read_toml(config).get("env")
     if not isinstance(recorded, dict) or "id" not in recorded:
         raise UsageError(f"{config} does not name its env under [env] id.")
     source = EnvSource.of(str(recorded.pop("id")))
-    settings = EnvSettings.parse(recorded, "env")
+    settings = EnvSettings(**recorded)
     if env is not None:
-        source = EnvSource.of(env)
+        trained_on, source = source, EnvSource.of(env)
+        if source.id != trained_on.id:  # an Atari id stands for a protocol, which must hold
+            settings = settings.model_copy(update=source.protocol)
     elif not source.is_importable:
         raise UsageError(f"this run's env was {source.id}. Name it again with --env, or env=.")
     elif source.names_code and not trust.is_remembered(source.id, settings.kwargs):

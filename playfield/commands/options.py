@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from playfield.errors import UsageError, unknown
-from playfield.settings import Settings, option_name
+from playfield.settings import Settings
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,7 +47,7 @@ class Parser(argparse.ArgumentParser):
                 switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
                 default = "" if field.default in (None, {}) else f" [{str(field.default).lower()}]"
                 section.add_argument(
-                    option_name(group, key),
+                    schema.option(key),
                     dest=f"{group}.{key}",
                     default=argparse.SUPPRESS,
                     metavar="true|false" if is_switch else _choices(field) or "X",

@@ -10,9 +10,9 @@ from playfield.actors.evaluation import evaluation_envs
 from playfield.agents import agent_class
 from playfield.agents.base import Agent
 from playfield.commands.display import Display
-from playfield.envs import atari
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike, EnvSource
+from playfield.errors import UsageError
 from playfield.networks.settings import NetworkSettings
 from playfield.replay.settings import ReplaySettings
 from playfield.rundir import trust
@@ -20,12 +20,12 @@ from playfield.rundir.folder import RunFolder
 from playfield.settings import Settings
 from playfield.training import signals
 from playfield.training.loop import Loop, Result
-from playfield.training.settings import Config, Layer, as_layer, read_layer, resolve
+from playfield.training.settings import Layer, as_layer, read_layer, resolve
 from playfield.training.trainer import Trainer
 
 
 def train(
-    agent: str | Agent,
+    agent: str | Agent | type[Agent],
     env: EnvLike,
     *,
     steps: float | None = None,
@@ -58,20 +58,16 @@ def train(
         "eval_episodes": eval_episodes,
         "log_every": log_every,
     }
+    if not isinstance(agent, Agent):
+        agent = agent() if isinstance(agent, type) else agent_class(str(agent))()
     tables = {
-        "agent": _given(None if isinstance(agent, str) else agent) | _given(agent_settings),
-        "env": _given(env_settings),
-        "network": _given(network),
-        "replay": _given(replay),
+        "agent": _given("agent", agent) | _given("agent_settings", agent_settings),
+        "env": _given("env_settings", env_settings),
+        "network": _given("network", network),
+        "replay": _given("replay", replay),
     }
     chosen = as_layer({key: value for key, value in run.items() if value is not None} | tables)
-    kind = agent_class(agent) if isinstance(agent, str) else type(agent)
-    return train_with(kind, env, chosen, config, run_dir, quiet, time.monotonic())
-
-
-def configure(agent: type[Agent], source: EnvSource, chosen: Layer) -> Config:
-    protocol = atari.protocol(source.id) if source.is_atari else {}
-    return resolve(agent, source.id, protocol, chosen)
+    return train_with(type(agent), env, chosen, config, run_dir, quiet, time.monotonic())
 
 
 def train_with(
@@ -84,8 +80,8 @@ def train_with(
     started: float,
 ) -> Result:
     source = EnvSource.of(env)
-    from_file = read_layer(Path(config_file).expanduser()) if config_file else {}
-    config = configure(agent, source, from_file | chosen)
+    from_file = read_layer(Path(config_file).expanduser(), agent.name) if config_file else {}
+    config = resolve(agent, source, from_file | chosen)
     label = source.id.rpartition(":")[2].removeprefix("ALE/").removesuffix(" from Python>")
     folder = RunFolder.choose(run_dir, f"{agent.name}-{label}")
 
@@ -111,7 +107,9 @@ def train_with(
     return result
 
 
-def _given(settings: Settings | Mapping[str, Any] | None) -> dict[str, Any]:
+def _given(argument: str, settings: Settings | Mapping[str, Any] | None) -> dict[str, Any]:
     if isinstance(settings, Settings):
         return settings.model_dump(exclude_unset=True)
-    return dict(settings or {})
+    if settings is None or isinstance(settings, Mapping):
+        return dict(settings or {})
+    raise UsageError(f"{argument} must be a dictionary or a settings object, not {settings!r}.")

@@ -73,10 +73,10 @@ class AtariEnvs:
                 "Atari games take no --env.kwargs. Use --env.sticky-actions, --env.noop-max, "
                 "--env.fire-reset, --env.life-loss or --env.max-episode-steps."
             )
-        chosen = protocol(env_id) | settings.model_dump(exclude_none=True)
+        chosen = settings.model_dump()  # the protocol is among them by now
         game = env_id.removeprefix("ALE/").removesuffix("-v5").removesuffix("NoFrameskip-v4")
         self.num_envs = settings.num_envs
-        self._life_loss = chosen["life_loss"]
+        self._life_loss = bool(settings.life_loss)
         # ALE's own life options restart the whole game, and its clipping hides the score.
         self._ale = AtariVectorEnv(
             games()[game],

@@ -109,7 +109,7 @@ class GymnasiumEnvs:
         except (LookupError, TypeError, ValueError) as error:
             raise RunError(
                 f"{self._place(index)}: the observation does not fit "
-                f"{self.spaces.observation}: {error!r}"
+                f"{self.spaces.observation}: {error}"
             ) from None
 
     def _checked(self, timestep: TimeStep) -> TimeStep:

@@ -21,6 +21,8 @@ Kwargs = Annotated[dict[str, JsonValue], BeforeValidator(_from_json), PlainSeria
 class EnvSettings(Settings):
     """The environments."""
 
+    group = "env"
+
     num_envs: Annotated[Count, Field(le=4096)] = 8
     """Copies of the env that are stepped together."""
     kwargs: Kwargs = Field(default={})

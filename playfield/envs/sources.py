@@ -44,11 +44,18 @@ class EnvSource:
             return cls(f"{Path(place).expanduser().resolve()}:{name}")
         if env.endswith(".py"):
             raise UsageError(f"name the class or factory in that file too, as in {env}:MyEnv.")
-        return cls(env if place or env.startswith("<") else atari.full_id(env) or env)
+        if place or env.startswith("<") or env in _registered():
+            return cls(env)
+        return cls(atari.full_id(env) or env)
 
     @property
     def is_atari(self) -> bool:
         return atari.is_atari(self.id)
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """The env settings that the id stands for."""
+        return atari.protocol(self.id) if self.is_atari else {}
 
     @property
     def names_code(self) -> bool:
@@ -65,7 +72,7 @@ class EnvSource:
             return atari.AtariEnvs(self.id, settings)
         for key in atari.STICKY:
             if getattr(settings, key) is not None:
-                raise UsageError(f"--env.{key.replace('_', '-')} is for Atari games only.")
+                raise UsageError(f"{settings.option(key)} is for Atari games only.")
         factory = self.factory or _find_factory(self.id, settings)
         try:
             inspect.signature(factory).bind(**settings.kwargs)
@@ -87,14 +94,17 @@ def _factory_id(factory: Callable[..., gym.Env]) -> str:
     return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
 
 
+def _registered() -> list[str]:
+    """Gymnasium's ids, without ALE's. Some, such as Blackjack-v1, share a game's name."""
+    return [key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)]
+
+
 def _find_factory(env_id: str, settings: EnvSettings) -> Callable[..., Any]:
     place, _, name = env_id.rpartition(":")
     members = vars(_import(place)) if place else {}
     if callable(members.get(name)):
         return members[name]
-    registered = [
-        key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)
-    ]
+    registered = _registered()
     if name not in registered:
         own = [key for key, member in members.items() if callable(member)]
         advice = "Name a Gymnasium id, an Atari game (see `playfield list`) or my_env.py:MyEnv."
@@ -108,6 +118,10 @@ def _make_registered(name: str, limit: int | None, kwargs: dict[str, Any]) -> gy
         return gym.make(name, **arguments | kwargs)
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{name} cannot start: {error}") from None
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        raise UsageError(f"--env.kwargs does not fit {name}: {error}.") from None
 
 
 def _import(place: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """The boundary between an env's own spaces and the arrays that networks take and give."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -54,11 +55,7 @@ class Spaces:
         if not isinstance(self.observation, spaces.Box):
             return np.asarray(_flatten(self.observation, observation), np.float32)
         array = np.asarray(observation, self.spec.obs_dtype)
-        if (
-            array.shape != self.observation.shape
-            and not array.size == self.observation.low.size == 1
-        ):
-            raise ValueError(f"its shape is {array.shape}, not {self.observation.shape}")
+        _check_shape(self.observation, array.shape, "observation")
         if self._channels_first:
             array = np.moveaxis(array, 0, -1)
         return array.reshape(self.spec.obs_shape)
@@ -73,17 +70,29 @@ class Spaces:
         return scaled.astype(space.dtype).clip(space.low, space.high)
 
 
-def _flatten(space: spaces.Space, value: Any) -> Any:
+def _flatten(space: spaces.Space, value: Any, path: str = "observation") -> Any:
     """Gymnasium's `flatten`, which alone would let a negative index choose the wrong one-hot."""
-    if isinstance(space, spaces.Dict):
-        return np.concatenate([_flatten(part, value[key]) for key, part in space.items()])
-    if isinstance(space, spaces.Tuple):
-        return np.concatenate([_flatten(*pair) for pair in zip(space, value, strict=True)])
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        flat = []
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            try:
+                flat.append(_flatten(part, value[key], f"{path}[{key!r}]"))
+            except LookupError:
+                raise ValueError(f"{path}[{key!r}] is missing") from None
+        return np.concatenate(flat)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         value = np.asarray(value, space.dtype)
         if not space.contains(value):
-            raise ValueError(f"{value} is not in {space}")
+            raise ValueError(f"{path} is {value}, which is not in {space}")
+    else:
+        _check_shape(space, np.shape(value), path)
     return spaces.flatten(space, value)
+
+
+def _check_shape(space: spaces.Space, shape: tuple[int, ...], path: str) -> None:
+    """A lone number will do for an array of one."""
+    if shape != space.shape and not math.prod(shape) == spaces.flatdim(space) == 1:
+        raise ValueError(f"{path} has the shape {shape}, not {space.shape}")
 
 
 def _to_data(space: spaces.Space) -> dict[str, Any]:

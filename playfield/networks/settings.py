@@ -12,6 +12,8 @@ Width = Annotated[Count, Field(le=16_384)]
 class NetworkSettings(Settings):
     """The network."""
 
+    group = "network"
+
     torso: Literal["mlp", "nature", "slim"] | None = None
     """By default, the Nature CNN for images and an MLP for the rest."""
     memory: Literal["none", "lstm"] = "none"
@@ -39,4 +41,4 @@ class NetworkSettings(Settings):
                 f"{spec.obs_shape[0]} features. Use --network.torso mlp."
             )
         defaults = {"torso": torso, "activation": "relu" if is_cnn else "tanh", "shared": is_cnn}
-        return NetworkSettings.parse(defaults | self.model_dump(exclude_none=True))
+        return self.model_copy(update=defaults | self.model_dump(exclude_none=True))

@@ -58,15 +58,19 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
-        folder = cls(Path(path).expanduser())
+        folder = cls(Path(str(path)).expanduser())
         if not folder.config.is_file():
             runs = [str(config.parent) for config in folder.path.parent.glob("*/config.toml")]
-            raise unknown("run", str(path), runs, "No folder there holds a config.toml.")
+            raise unknown("run", str(path), runs, "A run is a folder with a config.toml.")
         return folder
 
     @property
     def config(self) -> Path:
         return self.path / "config.toml"
+
+    @property
+    def episodes(self) -> Path:
+        return self.path / "episodes.csv"
 
     def policy(self, checkpoint: str) -> Path:
         if checkpoint not in CHECKPOINTS:
@@ -83,6 +87,14 @@ class RunFolder:
             raise self._taken() from None
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}.") from None
+
+    def discard(self) -> None:
+        """Undoes `create` and the opening of the logs, and leaves any other file."""
+        for file in self.config, self.episodes, *self.path.glob("events.out.tfevents.*"):
+            file.unlink()
+        with contextlib.suppress(OSError):
+            (self.path / "checkpoints").rmdir()
+            self.path.rmdir()
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         with replacing(self.path / "summary.json") as scratch:

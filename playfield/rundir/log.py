@@ -10,7 +10,7 @@ from playfield.rundir.folder import RunFolder
 
 class RunLog:
     def __init__(self, folder: RunFolder) -> None:
-        self._episodes = (folder.path / "episodes.csv").open("w")
+        self._episodes = folder.episodes.open("w")
         self._episodes.write("step,return,length,seconds\n")
         # TensorBoard ignores a run's first start event, so even a new run must write one.
         self._board = SummaryWriter(str(folder.path.resolve()), purge_step=0, flush_secs=5)

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from playfield.actors.tally import Tally
 from playfield.agents.base import Agent, AgentState, Metrics, ReplayAgent
 from playfield.errors import RunError, UsageError
 from playfield.networks.network import Network
 from playfield.replay.episodes import finished_episodes
 from playfield.replay.ring import Ring
 from playfield.timestep import Array, Clock, Trajectory, Tree
+
+DEFAULT_CAPACITY = 100_000
 
 
 class LearnerState(NamedTuple):
@@ -42,8 +43,8 @@ class RolloutLearner:
         """How many updates are due in all, after this many steps and rollouts."""
         return rollouts
 
-    def check_room(self, tally: Tally) -> None:
-        """Raises if the next rollout would overwrite something that is still needed."""
+    def check_room(self, longest_episode: int) -> None:
+        """Raises if the next rollout could overwrite something that is still needed."""
 
     def learn(
         self,
@@ -67,13 +68,10 @@ class EpisodeLearner(RolloutLearner):
     def empty_store(self, rollout: Trajectory) -> Tree:
         return self.ring.init(rollout), jnp.zeros(rollout.action.shape[1], jnp.int32)
 
-    def rows_for(self, episode_length: int) -> int:
-        return episode_length + self.agent.rollout_length
-
-    def check_room(self, tally: Tally) -> None:
-        if self.rows_for(tally.lengths.max()) > self.ring.length:
+    def check_room(self, longest_episode: int) -> None:
+        if _rows_for_episode(self.agent, longest_episode) > self.ring.length:
             raise RunError(
-                f"an episode has run for {tally.lengths.max():,} steps, and {self.agent.name} must "
+                f"an episode has run for {longest_episode:,} steps, and {self.agent.name} must "
                 "keep all of it. Set a time limit with --env.max-episode-steps, or raise "
                 "--replay.capacity."
             )
@@ -136,6 +134,17 @@ class ReplayLearner(RolloutLearner):
         return LearnerState(agent, stored), report
 
 
+def _rows_for_episode(agent: Agent, length: int) -> int:
+    """An episode may end on the row that opens the next rollout, and so wait for all of that."""
+    return length + agent.rollout_length
+
+
+def default_capacity(agent: Agent, num_envs: int, time_limit: int | None) -> int:
+    if isinstance(agent, ReplayAgent) or time_limit is None:
+        return DEFAULT_CAPACITY
+    return _rows_for_episode(agent, time_limit) * num_envs
+
+
 def make_learner(
     agent: Agent, network: Network, ring: Ring, num_envs: int
 ) -> EpisodeLearner | ReplayLearner:
@@ -146,7 +155,7 @@ def make_learner(
         rows = max(agent.rollout_length, learner.window_rows + ring.frame_stack - 1)
     else:
         learner = EpisodeLearner(agent, ring)
-        rows = learner.rows_for(1)
+        rows = _rows_for_episode(agent, 1)
     if ring.length < rows:
         raise UsageError(
             f"--replay.capacity must be at least {rows * num_envs}: these settings need {rows} "

@@ -13,8 +13,9 @@ import jax
 import numpy as np
 
 from playfield.actors.evaluation import play_episodes
+from playfield.actors.seeds import Stream
 from playfield.envs.base import VectorEnv
-from playfield.errors import Diverged, RunError
+from playfield.errors import Diverged, RunError, UsageError
 from playfield.rundir.folder import RunFolder
 from playfield.rundir.log import RunLog
 from playfield.training.monitor import Monitor, Status
@@ -45,28 +46,35 @@ class Loop:
         self._evaluation_envs, self._interrupted = evaluation_envs, interrupted
         self._log = RunLog(folder)
         self._monitor = Monitor(self._log, self._settings.log_every, started)
-        self._best_score = -math.inf
+        self._best_score, self._evaluated_at = -math.inf, 0
         self._saved_at = time.monotonic()
 
     def run(self, show: Callable[[Status], None]) -> Result:
-        with contextlib.closing(self._log):
-            state = self._trainer.init()
+        with contextlib.ExitStack() as undo, contextlib.closing(self._log):
+            # A run that fails in its first iteration holds nothing, and must not use up its name.
+            undo.callback(self._folder.discard)
+            state = self._advance(self._trainer.init())
+            undo.pop_all()
+            jax.block_until_ready(state.learning)
+            self._monitor.start_timing()  # everything is compiled now
             try:
+                self._between_iterations(state)
                 while (ending := self._ending(state)) is None:
-                    before = state.steps
-                    state, episodes, report = self._trainer.advance(state)
-                    self._monitor.record(state.steps, episodes, report)
-                    self._between_iterations(state, before)
+                    state = self._advance(state)
+                    self._between_iterations(state)
                     show(self._monitor.status())
-                self._monitor.flush()
-                status = self._monitor.status()
-                self._save(state, "last")
-            except RunError as error:
-                self._finish(self._monitor.status(), "failed")
-                if not isinstance(error, Diverged):  # the env failed, and the policy is sound
-                    self._save(state, "last")
+                return self._finish(state, ending)
+            except Diverged:
+                self._summarise("failed")
                 raise
-        return self._finish(status, ending)
+            except (RunError, UsageError):  # the env failed, and the policy is sound
+                self._finish(state, "failed")
+                raise
+
+    def _advance(self, state: RunState) -> RunState:
+        state, episodes, report = self._trainer.advance(state)
+        self._monitor.record(state.steps, episodes, report)
+        return state
 
     def _ending(self, state: RunState) -> Ending | None:
         target = self._settings.stop_at_score
@@ -76,13 +84,12 @@ class Loop:
             return "score"
         return "budget" if state.steps >= self._settings.steps else None
 
-    def _between_iterations(self, state: RunState, steps_before: int) -> None:
-        if state.rollouts == 1 and self._ending(state) is None:
-            jax.block_until_ready(state.learning)
-            self._monitor.restart_timing()  # everything is compiled now
+    def _between_iterations(self, state: RunState) -> None:
         period = self._settings.eval_every
-        if period and state.steps // period > steps_before // period:
+        ending = self._ending(state) in ("budget", "score")
+        if period and (ending or state.steps // period > self._evaluated_at // period):
             self._evaluate(state)
+            self._evaluated_at = state.steps
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self._save(state, "last")
             self._saved_at = time.monotonic()
@@ -95,7 +102,7 @@ class Loop:
             self._trainer.policy(state),
             self._evaluation_envs,
             self._settings.eval_episodes,
-            self._settings.seed,
+            int(Stream.SELECTION.seeds(self._settings.seed, 1)[0]),
             should_stop=self._interrupted,
         )
         if evaluation is not None:
@@ -115,7 +122,12 @@ class Loop:
         if not all(np.isfinite(array).all() for array in weights):
             raise Diverged("a weight", state.steps)
 
-    def _finish(self, status: Status, ending: Ending) -> Result:
-        figures = dataclasses.asdict(status)
+    def _finish(self, state: RunState, ending: Ending) -> Result:
+        self._monitor.flush()
+        self._save(state, "last")
+        return self._summarise(ending)
+
+    def _summarise(self, ending: Ending) -> Result:
+        figures = dataclasses.asdict(self._monitor.status())
         self._folder.write_summary(figures | {"ending": ending})
         return Result(**figures, ending=ending, run_dir=self._folder.path)

@@ -7,7 +7,6 @@ import jax
 import psutil
 
 from playfield.errors import UsageError
-from playfield.replay.settings import ReplaySettings
 from playfield.replay.storage import DeviceStorage, HostStorage
 from playfield.timestep import Tree
 
@@ -45,14 +44,14 @@ def check_working_memory(needed: int) -> None:
 
 
 def choose_storage(
-    settings: ReplaySettings, observation_bytes: int, working_bytes: int
+    wanted: str, capacity: int, observation_bytes: int, working_bytes: int
 ) -> DeviceStorage | HostStorage:
     """The device if replay fits there, else the host."""
     room = {"device": device_bytes() - working_bytes, "host": host_bytes()}
     if jax.default_backend() == "cpu":
         room["host"] = room["device"]  # one and the same memory
-    places = list(room) if settings.storage == "auto" else [settings.storage]
-    needed = settings.capacity * observation_bytes
+    places = list(room) if wanted == "auto" else [wanted]
+    needed = capacity * observation_bytes
     usable = {place: max(room[place] - RESERVE, room[place] / 2) for place in places}
     for place in places:
         if needed <= usable[place]:
@@ -61,6 +60,6 @@ def choose_storage(
     # Rounded well down, so that it still fits when free memory has moved a little.
     suggestion = int(float(f"{0.9 * most / observation_bytes:.2g}"))
     raise UsageError(
-        f"--replay.capacity {settings.capacity:,} needs {readable(needed)}, but only "
+        f"--replay.capacity {capacity:,} needs {readable(needed)}, but only "
         f"{readable(most)} is free for it. --replay.capacity {suggestion} would fit."
     )

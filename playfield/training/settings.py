@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from playfield.envs.settings import EnvSettings
+from playfield.envs.sources import EnvSource
 from playfield.errors import UsageError, unknown
 from playfield.networks.settings import NetworkSettings
 from playfield.replay.settings import ReplaySettings
 from playfield.rundir.folder import read_toml
-from playfield.settings import Count, Settings, Whole
+from playfield.settings import ALLOW_EXPONENT, Count, Settings, Whole
 
 if TYPE_CHECKING:
     from playfield.agents.base import Agent
@@ -23,7 +24,7 @@ Layer = dict[tuple[str, str], Any]  # values by group and key; the run's own gro
 class RunSettings(Settings):
     """The run."""
 
-    steps: Annotated[Whole, Field(ge=1, le=10**15)] = 100_000
+    steps: Annotated[int, Field(ge=1, le=10**15), ALLOW_EXPONENT] = 100_000
     """The budget: actions taken, summed over all envs."""
     seed: Whole = 0
     """Seeds the envs, the network and all sampling."""
@@ -61,13 +62,12 @@ class Config:
 
 def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
     """The groups of settings that an agent has, by the prefix of their options."""
-    found: dict[str, type[Settings]] = {"": RunSettings}
+    schemas: list[type[Settings]] = [RunSettings, EnvSettings, NetworkSettings]
     if agent is not None:
-        found["agent"] = agent
-    found |= {"env": EnvSettings, "network": NetworkSettings}
+        schemas.insert(1, agent)
     if agent is None or agent.uses_replay:
-        found["replay"] = ReplaySettings
-    return found
+        schemas.append(ReplaySettings)
+    return {schema.group: schema for schema in schemas}
 
 
 def as_layer(tables: Mapping[str, Any]) -> Layer:
@@ -83,12 +83,15 @@ def as_layer(tables: Mapping[str, Any]) -> Layer:
     return layer
 
 
-def read_layer(path: Path) -> Layer:
-    """A settings file. The AGENT and ENV given with it take the place of those that it records."""
+def read_layer(path: Path, agent: str) -> Layer:
+    """A settings file. One that a run recorded may be used with another env."""
     layer = as_layer(read_toml(path))
-    return {
-        place: v for place, v in layer.items() if place not in (("agent", "name"), ("env", "id"))
-    }
+    recorded_agent = layer.pop(("agent", "name"), agent)
+    if recorded_agent != agent:
+        raise UsageError(f"{path} holds settings for {recorded_agent}, not for {agent}.")
+    # What the recorded id stood for is left to the id that is given now.
+    implied = as_layer({"env": EnvSource(str(layer.pop(("env", "id"), ""))).protocol})
+    return {place: value for place, value in layer.items() if (place, value) not in implied.items()}
 
 
 def presets(agent: str, atari: bool) -> dict[str, Layer]:
@@ -97,9 +100,7 @@ def presets(agent: str, atari: bool) -> dict[str, Layer]:
     return {name: as_layer(table) for name, table in tables["atari" if atari else "other"].items()}
 
 
-def resolve(
-    agent: "type[Agent]", env_id: str, protocol: Mapping[str, Any], chosen: Layer
-) -> Config:
+def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     """Lays what the user chose over the preset, and that over the Atari protocol, if any."""
     schemas = groups(agent)
     known = [_dotted(group, key) for group in schemas for key in schemas[group].model_fields]
@@ -110,18 +111,18 @@ def resolve(
             advice = f"`playfield train {agent.name} --help` lists the settings."
             raise unknown("setting", _dotted(group, key), known, advice)
 
-    available = presets(agent.name, atari=bool(protocol))
+    available = presets(agent.name, source.is_atari)
     preset = str(chosen.get(("", "preset"), next(iter(available))))
     if preset not in available:
-        advice = f"For {agent.name} on {env_id}, choose from: {', '.join(available)}."
+        advice = f"For {agent.name} on {source.id}, choose from: {', '.join(available)}."
         raise unknown("preset", preset, available, advice)
 
-    layer = as_layer({"preset": preset, "env": protocol}) | available[preset] | chosen
+    layer = as_layer({"preset": preset, "env": source.protocol}) | available[preset] | chosen
     parsed: dict[str, Any] = {"replay": ReplaySettings()}
     for group, schema in schemas.items():
         values = {key: value for (owner, key), value in layer.items() if owner == group}
-        parsed[group or "run"] = schema.parse(values, group)
-    return Config(env_id, **parsed)
+        parsed[group or "run"] = schema(**values)
+    return Config(source.id, **parsed)
 
 
 def _dotted(group: str, key: str) -> str:

@@ -11,13 +11,18 @@ from playfield.actors.collector import ActorState, Behaviour, Collector, Collect
 from playfield.actors.policy import Policy
 from playfield.actors.seeds import Stream
 from playfield.actors.tally import Episode, Tally
-from playfield.agents.base import ReplayAgent
 from playfield.envs.base import VectorEnv
 from playfield.networks.network import Network
 from playfield.replay.ring import Ring, bytes_per_observation
 from playfield.timestep import Array, Clock, TimeStep, Trajectory
 from playfield.training import memory_budget
-from playfield.training.learners import LearnerState, Report, RolloutLearner, make_learner
+from playfield.training.learners import (
+    LearnerState,
+    Report,
+    RolloutLearner,
+    default_capacity,
+    make_learner,
+)
 from playfield.training.settings import Config
 
 
@@ -49,11 +54,13 @@ class Trainer:
         agent, spec = config.agent, envs.spaces.spec
         on_cpu = (platform or jax.default_backend()) == "cpu"
         self._network = Network.build(config.network, agent.heads(spec), spec, on_cpu)
-        agent.check(self._network, envs.num_envs)
+        agent = agent.fitted_to(self._network, envs.num_envs)
+        capacity = config.replay.capacity or default_capacity(agent, envs.num_envs, envs.time_limit)
         self.config = dataclasses.replace(
             config,
+            agent=agent,
+            replay=config.replay.model_copy(update={"capacity": capacity}),
             network=self._network.layers.settings,
-            env=config.env.model_copy(update={"max_episode_steps": envs.time_limit}),
         )
         self.collector = Collector(envs, agent, config.env.clip_rewards)
         self.learn = jax.jit(self._learn, donate_argnames="learning")
@@ -69,10 +76,12 @@ class Trainer:
         self.learner, self.ring, self.replay_bytes = RolloutLearner(agent), None, 0
         if agent.uses_replay:
             each = bytes_per_observation(self._rollout_shapes)
-            storage = memory_budget.choose_storage(config.replay, each, self.working_bytes)
-            self.ring = Ring(config.replay.capacity // envs.num_envs, spec.frame_stack, storage)
+            storage = memory_budget.choose_storage(
+                config.replay.storage, capacity, each, self.working_bytes
+            )
+            self.ring = Ring(capacity // envs.num_envs, spec.frame_stack, storage)
             self.learner = make_learner(agent, self._network, self.ring, envs.num_envs)
-            self.replay_bytes = each * config.replay.capacity
+            self.replay_bytes = each * capacity
 
     def init(self) -> RunState:
         timestep = self.collector.reset_envs(self.config.run.seed)
@@ -84,10 +93,11 @@ class Trainer:
 
     def advance(self, state: RunState) -> tuple[RunState, list[Episode], Report]:
         """One rollout, and the updates that follow it. It uses up `state`'s buffers."""
-        self.learner.check_room(state.collector.tally)
         clock = self.clock(state.steps)
         behaviour = state.learning.behaviour(clock)
         collector, rollout, episodes = self.collector.collect(behaviour, state.collector)
+        lengths = [*collector.tally.lengths.tolist(), *(episode.length for episode in episodes)]
+        self.learner.check_room(max(lengths))
         rollouts = state.rollouts + 1
         due = self.learner.updates_by(collector.tally.steps, rollouts)
         due -= self.learner.updates_by(state.steps, state.rollouts)
@@ -137,11 +147,7 @@ class Trainer:
 
     def _working_bytes(self, learning: Learning) -> int:
         """An estimate of all but replay: parameters with gradients, a rollout and one batch."""
-        agent = self.config.agent
-        rows = agent.rollout_length * self.collector.envs.num_envs
-        batch = getattr(agent, "minibatch_size", rows)
-        if isinstance(agent, ReplayAgent):
-            batch = int(np.prod(agent.batch_shape(self._network)))
+        batch = self.config.agent.rows_per_gradient(self._network, self.collector.envs.num_envs)
         floats_per_row = self._network.spec.frame_stack * np.prod(self._network.spec.obs_shape)
         return int(
             2 * memory_budget.size_of((learning, self._rollout_shapes))
