@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import shlex
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 
@@ -19,6 +20,7 @@ from playfield.training.memory_budget import readable
 from playfield.training.monitor import SCORE_EPISODES, Status
 from playfield.training.trainer import Trainer
 
+LABEL_WIDTH = 9
 BAR_SECONDS = 0.25
 LINE_SECONDS = 10.0
 
@@ -45,7 +47,7 @@ class Display:
             "run": str(self._folder.path),
         }
         for name, text in lines.items():
-            self._console.print(f"{name:<9}", style="bold", end="")
+            self._console.print(f"{name:<{LABEL_WIDTH}}", style="bold", end="")
             self._console.print(text)
 
     @contextlib.contextmanager
@@ -121,7 +123,8 @@ class Display:
             parts += ["life loss"] if env.life_loss else []
         parts += ["rewards clipped"] if env.clip_rewards else []
         limit = self._trainer.collector.envs.time_limit
-        return ", ".join([*parts, f"cut at {limit:,} steps" if limit else "no time limit set"])
+        parts += [f"cut at {limit:,} steps" if limit else "no time limit set"]
+        return f"\n{' ' * LABEL_WIDTH}".join(textwrap.wrap(", ".join(parts), 80 - LABEL_WIDTH))
 
     def _network(self) -> str:
         network, spec = self._config.network, self._trainer.collector.envs.spaces.spec
