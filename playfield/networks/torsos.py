@@ -1,9 +1,9 @@
 """Torsos turn a batch of observations into a batch of features."""
 
+import math
 from collections.abc import Callable
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 
 from playfield.networks.convolution import convolve, convolve_on_cpu
@@ -13,6 +13,7 @@ from playfield.timestep import Array
 HIDDEN_INIT = nn.initializers.orthogonal(2**0.5)
 NATURE_KERNELS = ((8, 4), (4, 2), (3, 1))  # side and stride, from Mnih et al. (2015)
 CPU_CHUNK = 32  # images whose activations still fit in a CPU's cache
+MOST_CHUNKS = 16  # each is compiled apart, which runs faster than a loop
 
 
 class MLP(nn.Module):
@@ -57,13 +58,8 @@ class CNN(nn.Module):
 
 def _in_chunks(function: Callable[[Array], Array], batch: Array) -> Array:
     """`function(batch)`, a few rows at a time."""
-    count = -(-len(batch) // CPU_CHUNK)
-    if count == 1:
-        return function(batch)
-    size = -(-len(batch) // count)
-    padded = jnp.pad(batch, [(0, count * size - len(batch))] + [(0, 0)] * (batch.ndim - 1))
-    results = jax.lax.map(function, padded.reshape(count, size, *batch.shape[1:]))
-    return results.reshape(-1, *results.shape[2:])[: len(batch)]
+    count = min(math.ceil(len(batch) / CPU_CHUNK), MOST_CHUNKS)
+    return jnp.concatenate([function(chunk) for chunk in jnp.array_split(batch, count)])
 
 
 def make_torso(settings: NetworkSettings, on_cpu: bool, name: str) -> nn.Module:
