@@ -138,7 +138,7 @@ def test_a_policy_takes_single_frames_or_gymnasiums_stacks():
     playfield.train("a2c", "Pong", steps=80, run_dir="run", network=TINY, quiet=True)
     single, stacked = playfield.load("run"), playfield.load("run")
     game = gym.wrappers.AtariPreprocessing(gym.make("ALE/Pong-v5", frameskip=1))
-    env = gym.wrappers.FrameStackObservation(game, 4, padding_type="zero")
+    env = gym.wrappers.FrameStackObservation(game, 4)
     stack, _ = env.reset(seed=0)
     for _ in range(30):
         assert single.value(stack[-1]) == stacked.value(stack)

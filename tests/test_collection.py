@@ -71,14 +71,14 @@ def test_an_array_that_the_env_reuses_is_copied():
     assert rows.obs.ravel().tolist() == [0, 1, 2, 3] * 4
 
 
-def test_a_stack_is_padded_with_zeros_and_never_shows_an_earlier_episode():
+def test_a_stack_is_padded_with_the_first_frame_and_never_shows_an_earlier_episode():
     class FromOne(probes.Counter):
         def see(self):
             return self.time + 1
 
     trainer = make_trainer("a2c", FromOne, **ONE_ENV | {"env": {"num_envs": 1, "frame_stack": 3}})
     stacks = joined(collect(trainer, 1)[1]).timestep.obs.reshape(8, 3)
-    assert stacks.tolist() == [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4]] * 2
+    assert stacks.tolist() == [[1, 1, 1], [1, 1, 2], [1, 2, 3], [2, 3, 4]] * 2
 
 
 @pytest.mark.parametrize("cut", [False, True])

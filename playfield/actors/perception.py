@@ -21,8 +21,9 @@ class Recall(NamedTuple):
 def perceive(
     network: Network, params: Tree, recall: Recall, obs: Array, first: Array
 ) -> tuple[Recall, Outputs]:
-    """Frames from before an episode's start are zeros."""
-    earlier = jnp.where(jnp.expand_dims(first, range(1, obs.ndim + 1)), 0, recall.frames[:, 1:])
+    """An episode's first frame fills the stack. Zeros would be outliers once standardised."""
+    starts = jnp.expand_dims(first, range(1, obs.ndim + 1))
+    earlier = jnp.where(starts, obs[:, None], recall.frames[:, 1:])
     frames = jnp.concatenate([earlier, obs[:, None]], axis=1)
     memory, outputs = network(params, recall.memory, frames[None], first[None])
     return Recall(frames, memory), jax.tree.map(lambda output: output[0], outputs)

@@ -68,9 +68,10 @@ class Ring:
         """[rows, B] from each start and env, with frames stacked as the actor saw them."""
         newest = starts + jnp.arange(rows)[:, None]
         times = (newest[..., None] + jnp.arange(1 - self.frame_stack, 1)) % self.length
-        frames = self.storage.read(state.frames, times, envs[:, None])
         episode = jnp.cumsum(state.rows.timestep.first[times, envs[:, None]], axis=-1)
-        same_episode = jnp.expand_dims(episode == episode[..., -1:], range(3, frames.ndim))
-        obs = jnp.where(same_episode, frames, 0)
+        # Frames from before the episode's start give way to its first.
+        too_early = (episode < episode[..., -1:]).sum(-1, keepdims=True)
+        times = jnp.take_along_axis(times, jnp.maximum(jnp.arange(self.frame_stack), too_early), -1)
+        obs = self.storage.read(state.frames, times, envs[:, None])
         window = jax.tree.map(lambda field: field[times[..., -1], envs], state.rows)
         return window._replace(timestep=window.timestep._replace(obs=obs))
