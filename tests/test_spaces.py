@@ -25,6 +25,7 @@ def test_nested_observations_are_matched_by_key_and_made_one_hot():
     ("observation", "message"),
     [
         ({"a": (0, [0, 0])}, r"\['b'\] is missing"),
+        ({"a": (0, [0, 0], 5), "b": 1}, r"\['a'\] has 3 parts, not 2"),
         ({"a": (-2, [0, 0]), "b": 1}, r"\['a'\]\[0\] is -2"),
         ({"a": (0, [0, 0]), "b": [1, 2]}, r"\['b'\] has the shape \(2,\)"),
     ],

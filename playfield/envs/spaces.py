@@ -72,6 +72,8 @@ class Spaces:
 
 def _flatten(space: spaces.Space, value: Any, path: str = "observation") -> Any:
     """Gymnasium's `flatten`, which alone would let a negative index choose the wrong one-hot."""
+    if isinstance(space, spaces.Tuple) and len(value) != len(space):
+        raise ValueError(f"{path} has {len(value)} parts, not {len(space)}")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         flat = []
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
