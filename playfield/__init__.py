@@ -21,6 +21,7 @@ __all__ = [
     "ReplaySettings",
     "RunError",
     "UsageError",
+    "check",
     "evaluate",
     "load",
     "train",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from playfield.agents.dqn import DQN
     from playfield.agents.ppo import PPO
     from playfield.agents.reinforce import Reinforce
+    from playfield.commands.check import check
     from playfield.commands.evaluate import evaluate
     from playfield.commands.train import train
     from playfield.envs.settings import EnvSettings
@@ -49,6 +51,7 @@ _HOMES = {
     "ReplaySettings": "replay.settings",
     "Policy": "actors.policy",
     "load": "actors.policy",
+    "check": "commands.check",
     "evaluate": "commands.evaluate",
     "train": "commands.train",
 }

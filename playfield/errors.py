@@ -16,15 +16,19 @@ class RunError(PlayfieldError, RuntimeError):
     """A failure while running."""
 
 
-class EnvError(RunError):
-    """The environment's own code raised; its exception is the `__cause__`."""
+class UserCodeError(RunError):
+    """The user's own code raised; its exception is the `__cause__`."""
+
+
+class WorkerTraceback(Exception):
+    """Stands for an exception in another process, which may not survive pickling."""
 
 
 class Diverged(RunError):
     def __init__(self, what: str, step: int) -> None:
         super().__init__(
             f"training diverged: {what} was NaN or infinite by step {step:,}. Lower "
-            "--agent.learning-rate, or scale the env's rewards down if they are huge."
+            "--agent.learning-rate."
         )
 
 

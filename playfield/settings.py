@@ -1,10 +1,12 @@
 """The base of every group of settings. Options, files and Python are all checked here."""
 
 import contextlib
+import json
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar
 
 import pydantic
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer
 
 from playfield.errors import UsageError, unknown
 
@@ -17,6 +19,13 @@ def _allow_exponent(value: Any) -> Any:
     return value
 
 
+def _from_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+# TOML has no null, so a run records data as the JSON that is typed.
+AS_JSON = PlainSerializer(lambda data: json.dumps(data))
+Kwargs = Annotated[dict[str, JsonValue], BeforeValidator(_from_json), AS_JSON]
 ALLOW_EXPONENT = BeforeValidator(_allow_exponent)
 Whole = Annotated[int, Field(ge=0), ALLOW_EXPONENT]
 # Counts are int32 on the device.
@@ -44,12 +53,27 @@ class Settings(pydantic.BaseModel):
         except pydantic.ValidationError as error:
             problems = [
                 f"{self.option(str(problem['loc'][0]))} cannot be {problem['input']!r}: "
-                + problem["msg"].replace("Input should", "it should")
+                + problem["msg"].replace("Input should", "it should").removeprefix("Value error, ")
                 for problem in error.errors()
             ]
             raise UsageError("\n".join(problems)) from None
+
+    def refuse(self, keys: Iterable[str], reason: str) -> None:
+        """Raises if any of these fields is in use."""
+        for key in keys:
+            if getattr(self, key) not in (type(self).model_fields[key].default, 0):
+                raise UsageError(f"{self.option(key)} {reason}.")
 
     @classmethod
     def option(cls, key: str) -> str:
         """How a field is typed: --env.num-envs."""
         return "--" + (f"{cls.group}.{key}" if cls.group else key).replace("_", "-")
+
+
+def given(argument: str, settings: Settings | Mapping[str, Any] | None) -> dict[str, Any]:
+    """The fields that a Python argument sets."""
+    if isinstance(settings, Settings):
+        return settings.model_dump(exclude_unset=True)
+    if settings is None or isinstance(settings, Mapping):
+        return dict(settings or {})
+    raise UsageError(f"{argument} must be a dictionary or a settings object, not {settings!r}.")

@@ -19,17 +19,18 @@ class TimeStep(NamedTuple):
         lost life    False  0    (with --env.life-loss)
     """
 
-    obs: Array
+    obs: Tree  # arrays by name, as `Spec.inputs` lists them
     reward: Array  # for the action that led here
     discount: Array
     first: Array
     last: Array
+    legal: Array = None  # the env's action mask, if it has one
 
 
 class Trajectory(NamedTuple):
     """T + 1 consecutive rows of B envs, time-major. The final row is only bootstrapped from."""
 
-    timestep: TimeStep  # obs is [T + 1, B, frame stack, ...]
+    timestep: TimeStep  # each part of obs is [T + 1, B, frame stack, ...]
     action: Array
     extras: dict[str, Array]  # what the agent noted while acting
     memory: Tree  # the network's memory before it saw each row
@@ -63,15 +64,42 @@ class Clock(NamedTuple):
         return (1 - self.steps / self.budget).clip(0, 1)
 
 
-class Spec(NamedTuple):
-    """An env as a network sees it."""
+class Image(NamedTuple):
+    shape: tuple[int, int, int]  # height, width, channels
+    dtype: str
+    span: float  # from black to white
 
-    obs_shape: tuple[int, ...]  # (features,) or (height, width, channels)
-    obs_dtype: str
+
+class Spec(NamedTuple):
+    """An env as a network sees it.
+
+    A lone choice is acted on with an int32. Any other action is a float32 vector: the index of
+    each choice, and then the amounts, where -1 to 1 covers a bounded range.
+    """
+
+    images: tuple[Image, ...]
+    numbers: int
+    categories: tuple[int, ...]  # how many values each discrete observation has
     frame_stack: int
-    discrete: bool
-    action_size: int  # the number of choices if discrete, else of dimensions
+    choices: tuple[int, ...]  # how many values each discrete action has
+    amounts: int  # continuous actions
 
     @property
-    def is_image(self) -> bool:
-        return len(self.obs_shape) == 3
+    def is_one_choice(self) -> bool:
+        return len(self.choices) == 1 and not self.amounts
+
+    @property
+    def named_images(self) -> dict[str, Image]:
+        return {f"image_{index}": image for index, image in enumerate(self.images)}
+
+    @property
+    def inputs(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape and dtype of each array in an observation."""
+        inputs: dict[str, tuple[tuple[int, ...], str]] = {
+            name: (image.shape, image.dtype) for name, image in self.named_images.items()
+        }
+        if self.numbers:
+            inputs["numbers"] = (self.numbers,), "float32"
+        if self.categories:
+            inputs["categories"] = (len(self.categories),), "int32"
+        return inputs

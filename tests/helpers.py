@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from playfield.actors.collector import Rollout
 from playfield.agents import agent_class
+from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
 from playfield.timestep import TimeStep
 from playfield.training.settings import as_layer, resolve
@@ -22,6 +23,11 @@ def make_trainer(name, env_like, platform=None, **tables):
     source = EnvSource.of(env_like)
     config = resolve(agent_class(name), source, as_layer(tables))
     return Trainer(config, source.open(config.env), platform)
+
+
+def open_envs(env_like, **settings):
+    source = EnvSource.of(env_like)
+    return source.open(EnvSettings(**{"num_envs": 1} | source.protocol | settings))
 
 
 def collect(trainer, count):
@@ -41,7 +47,7 @@ def shapes_of_learning(trainer):
     """The arguments of `trainer.learn` as shapes, so that no replay is allocated."""
     state = jax.eval_shape(lambda: trainer.init()._replace(rollouts=None))
     rows = (trainer.config.agent.rollout_length + 1, trainer.config.env.num_envs)
-    obs, *outcome = state.collector.timestep
+    obs, *outcome, _ = state.collector.timestep
     outcomes = TimeStep(obs, *(jax.ShapeDtypeStruct(rows, field.dtype) for field in outcome))
     return state.learning, Rollout(state.collector.actor, outcomes), trainer.clock(0), np.int32(1)
 

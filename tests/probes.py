@@ -1,8 +1,10 @@
 """Tiny envs whose true values are known."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 
 
 class Probe(gym.Env):
@@ -150,6 +152,65 @@ class Breaks(Counter):
         if self.time == 49 and self.how == "raise":
             raise KeyError("the valve is stuck")
         return 1.0
+
+
+class Echo(gym.Env):
+    """Has any spaces, shows random observations, and notes the actions that it gets."""
+
+    def __init__(self, observation_space=None, action_space=None):
+        self.observation_space = copy.deepcopy(
+            Discrete(1) if observation_space is None else observation_space
+        )
+        self.action_space = Discrete(2) if action_space is None else action_space
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.actions.append(action)
+        return self.observation_space.sample(), 1.0, len(self.actions) % 3 == 0, False, {}
+
+
+class Masked(Probe):
+    """Pays nothing on the first step, and 1, 9 or 2 on the second, where the 9 is illegal.
+
+    The first observation's mask forbids action 0, and the terminal one's is empty.
+    """
+
+    action_space = Discrete(3)
+    length = 2
+
+    def __init__(self, source="info"):
+        self.source = source
+        if source == "observation":
+            mask = Box(0, 1, (3,), np.int8)
+            self.observation_space = Dict(time=Probe.observation_space, action_mask=mask)
+        if source == "method":
+            self.action_masks = self.mask
+
+    def mask(self):
+        return np.int8([[0, 1, 1], [1, 0, 1], [0, 0, 0]][self.time])
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], self._info()
+
+    def step(self, action):
+        assert self.mask()[action], "an illegal action"
+        return *super().step(action)[:4], self._info()
+
+    def _info(self):
+        return {"action_mask": self.mask()} if self.source == "info" else {}
+
+    def _observation(self):
+        time = np.float32([self.time])
+        return {"action_mask": self.mask(), "time": time} if self.source == "observation" else time
+
+    def pay(self, action):
+        return self.time * [1.0, 9.0, 2.0][action]
 
 
 if "probes/Counter-v0" not in gym.registry:  # tests also import this file by its path

@@ -22,7 +22,7 @@ class Table:
     def __init__(self, has_memory=False):
         self.has_memory = has_memory
 
-    def __call__(self, params, memory, obs, first):
+    def __call__(self, params, memory, obs, first, legal):
         return memory, jax.tree.map(lambda table: jax.numpy.asarray(table)[obs], params)
 
 
@@ -56,7 +56,7 @@ def test_a_dueling_head_centres_its_advantages():
         "Dense_0": {"kernel": np.float32([[1, 2, 6]]), "bias": np.zeros(3)},
         "Dense_1": {"kernel": np.float32([[10]]), "bias": np.zeros(1)},
     }
-    assert QHead(3, dueling=True).apply({"params": params}, np.ones(1)).tolist() == [8, 9, 13]
+    assert QHead(3, dueling=True).apply({"params": params}, np.ones(1), None).tolist() == [8, 9, 13]
 
 
 @pytest.mark.parametrize(

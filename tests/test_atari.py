@@ -3,20 +3,13 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import collect, joined, make_trainer
+from helpers import collect, joined, make_trainer, open_envs
 
 import playfield
 from playfield.actors.evaluation import evaluation_envs, play_episodes
-from playfield.envs import atari
-from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
 
 TINY = {"torso": "mlp", "width": 2}
-
-
-def open_game(name, **settings):
-    source = EnvSource.of(name)
-    return source.open(EnvSettings(**atari.protocol(source.id) | {"num_envs": 1} | settings))
 
 
 def spy_on_ale(envs, monkeypatch):
@@ -50,7 +43,7 @@ def test_names(typed, meant):
 
 @pytest.mark.parametrize("name", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
 def test_a_step_is_four_frames(name, monkeypatch):
-    envs = open_game(name)
+    envs = open_envs(name)
     infos = spy_on_ale(envs, monkeypatch)
     envs.reset(np.int32([0]))
     for _ in range(10):
@@ -60,20 +53,22 @@ def test_a_step_is_four_frames(name, monkeypatch):
 
 @pytest.mark.parametrize(("name", "sticky"), [("ALE/Pong-v5", True), ("PongNoFrameskip-v4", False)])
 def test_only_v5_has_sticky_actions(name, sticky):
-    envs = open_game(name, num_envs=2, noop_max=0)
+    envs = open_envs(name, num_envs=2, noop_max=0)
     envs.reset(np.int32([1, 2]))
-    frames = np.array([envs.step(np.int32([2 + step % 2] * 2)).obs for step in range(100)])
+    frames = np.array(
+        [envs.step(np.int32([2 + step % 2] * 2)).obs["image_0"] for step in range(100)]
+    )
     assert (frames[:, 0] != frames[:, 1]).any() == sticky
 
 
 def test_frames_equal_gymnasiums_so_that_a_policy_works_there():
-    ours = open_game("Pong", sticky_actions=0)
+    ours = open_envs("Pong", sticky_actions=0)
     game = gym.make("ALE/Pong-v5", frameskip=1, repeat_action_probability=0)
     theirs = gym.wrappers.AtariPreprocessing(game, noop_max=0)
     ours.reset(np.int32([0]))
     theirs.reset(seed=0)
     for action in np.random.default_rng(0).integers(6, size=(50, 1)):
-        assert (ours.step(action).obs[0, ..., 0] == theirs.step(action[0])[0]).all()
+        assert (ours.step(action).obs["image_0"][0, ..., 0] == theirs.step(action[0])[0]).all()
 
 
 def test_three_lives_are_one_episode_with_the_unclipped_score(monkeypatch):
@@ -91,9 +86,8 @@ def test_three_lives_are_one_episode_with_the_unclipped_score(monkeypatch):
         reward, lives = np.array(next(script))[:, None]
         return frames, reward, lives == 0, np.array([False]), {"lives": lives}
 
-    ale = trainer.collector.envs._ale
-    monkeypatch.setattr(ale, "reset", lambda seed: (frames, {"lives": np.array([3])}))
-    monkeypatch.setattr(ale, "step", step)
+    monkeypatch.setattr(trainer.collector.envs, "_lives", np.array([3]))
+    monkeypatch.setattr(trainer.collector.envs._ale, "step", step)
     _, trajectories, episodes = collect(trainer, 1)
     assert [(episode.score, episode.length) for episode in episodes] == [(127, 6)]
     rows = joined(trajectories).timestep
@@ -106,7 +100,7 @@ def test_three_lives_are_one_episode_with_the_unclipped_score(monkeypatch):
     ("name", "zeros"), [("SpaceInvadersNoFrameskip-v4", 3), ("SpaceInvaders", 1)]
 )
 def test_a_real_game_goes_on_after_a_lost_life_and_pays_in_full(name, zeros):
-    envs, rng = open_game(name), np.random.default_rng(0)
+    envs, rng = open_envs(name), np.random.default_rng(0)
     rows = [envs.reset(np.int32([0]))]
     while not rows[-1].last:
         rows.append(envs.step(rng.integers(6, size=1)))
@@ -128,7 +122,7 @@ def test_breakout_without_firing_is_cut_at_108_000_frames(monkeypatch):
 
 
 def test_an_action_out_of_range_raises_where_ale_would_hang():
-    envs = open_game("Pong")
+    envs = open_envs("Pong")
     envs.reset(np.int32([0]))
     with pytest.raises(playfield.RunError, match="not all in Discrete"):
         envs.step(np.int32([6]))

@@ -52,7 +52,7 @@ def test_the_final_observation_is_a_row_and_termination_wins(terminated, truncat
             return obs, reward, over and terminated, over and truncated, info
 
     rows = joined(collect(make_trainer("a2c", Ends, **ONE_ENV), 1)[1]).timestep
-    assert rows.obs.ravel().tolist() == [0, 1, 2, 3] * 2
+    assert rows.obs["numbers"].ravel().tolist() == [0, 1, 2, 3] * 2
     assert rows.reward.ravel().tolist() == [0, 1, 2, 3] * 2
     assert rows.discount.ravel().tolist() == [1, 1, 1, discount] * 2
     assert rows.first.ravel().tolist() == [True, False, False, False] * 2
@@ -68,7 +68,7 @@ def test_an_array_that_the_env_reuses_is_copied():
             return self.array
 
     rows = joined(collect(make_trainer("a2c", Reuses, **ONE_ENV), 2)[1]).timestep
-    assert rows.obs.ravel().tolist() == [0, 1, 2, 3] * 4
+    assert rows.obs["numbers"].ravel().tolist() == [0, 1, 2, 3] * 4
 
 
 def test_a_stack_is_padded_with_the_first_frame_and_never_shows_an_earlier_episode():
@@ -77,7 +77,7 @@ def test_a_stack_is_padded_with_the_first_frame_and_never_shows_an_earlier_episo
             return self.time + 1
 
     trainer = make_trainer("a2c", FromOne, **ONE_ENV | {"env": {"num_envs": 1, "frame_stack": 3}})
-    stacks = joined(collect(trainer, 1)[1]).timestep.obs.reshape(8, 3)
+    stacks = joined(collect(trainer, 1)[1]).timestep.obs["numbers"].reshape(8, 3)
     assert stacks.tolist() == [[1, 1, 1], [1, 1, 2], [1, 2, 3], [2, 3, 4]] * 2
 
 

@@ -1,7 +1,6 @@
 """The verbs as users type them, and the run folder that they leave."""
 
 import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -28,17 +27,6 @@ OWN_TAGS = {
     "ppo": POLICY_TAGS | {"policy/kl"},
     "dqn": {"policy/epsilon", "value/q"},
 }
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line, status=0):
-        code = main(shlex.split(line))
-        printed = capsys.readouterr()
-        assert code == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
 
 
 def config_of(folder):
@@ -184,7 +172,7 @@ def test_a_diverged_run_stops_and_saves_no_broken_policy(agent, run):
 
 @pytest.mark.parametrize(
     ("how", "expected"),
-    [("nan", "step 50 of its episode: the observation"), ("raise", 'probes.py", line')],
+    [("nan", "(step 50 of its episode): observation holds NaN"), ("raise", 'probes.py", line')],
 )
 def test_a_failing_env_is_named_and_the_policy_is_kept(how, expected, run):
     line = f"""train a2c {PROBES}:Breaks --env.kwargs '{{"how": "{how}"}}' --run-dir run"""

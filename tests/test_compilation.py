@@ -6,6 +6,7 @@ import probes
 import pytest
 from helpers import make_trainer, shapes_of_learning
 
+from playfield.actors.perception import Sight
 from playfield.agents import AGENTS
 
 SHORT = {
@@ -23,9 +24,15 @@ def test_acting_and_updating_lower_for_cuda(agent, memory):
     trainer = make_trainer(agent, "Pong", platform="cuda", network={"memory": memory}, **replay)
     learning, rollout, clock, due = shapes_of_learning(trainer)
     frames, first = rollout.outcomes.obs, np.ones(trainer.config.env.num_envs, bool)
-    assert (frames.dtype, frames.shape[1:]) == (np.uint8, (84, 84, 1))  # one new frame a step
+    assert (frames["image_0"].dtype, frames["image_0"].shape[1:]) == (
+        np.uint8,
+        (84, 84, 1),
+    )  # one new frame a step
     for function, arguments in (
-        (trainer.collector.step, (learning.behaviour(clock), rollout.actor, frames, first)),
+        (
+            trainer.collector.step,
+            (learning.behaviour(clock), rollout.actor, Sight(frames, first, None)),
+        ),
         (trainer.learn, (learning, rollout, clock, due)),
     ):
         exported = jax.export.export(function, platforms=["cuda"])(*arguments)

@@ -4,25 +4,24 @@ import pytest
 from helpers import assert_trees_close
 
 from playfield.networks.distributions import Categorical, Gaussian
-from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
-from playfield.networks.torsos import make_torso
-from playfield.timestep import Spec
+from playfield.networks.torsos import CNN, CNN_SIZES
 
 
-def torso(name, shape, on_cpu):
-    settings = NetworkSettings(torso=name, activation="tanh")
-    return make_torso(settings.fitted_to(Spec(shape, "uint8", 1, True, 2)), on_cpu, "torso")
+def torso(name, on_cpu):
+    return CNN(*CNN_SIZES[name], jax.nn.tanh, on_cpu)
 
 
-@pytest.mark.parametrize("shape", [(3, 84, 84, 4), (37, 37, 53, 3), (70, 46, 36, 1)])
+@pytest.mark.parametrize(
+    "shape", [(3, 84, 84, 4), (37, 37, 53, 3), (70, 46, 36, 1), (2, 27, 15, 2)]
+)
 def test_the_cpus_convolutions_have_jaxs_own_values_and_gradients(shape):
     images = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    params = jax.jit(torso("slim", shape[1:], False).init)(jax.random.key(0), images)
+    params = jax.jit(torso("slim", False).init)(jax.random.key(0), images)
 
     def loss_and_gradients(on_cpu):
         def loss(params, images):
-            return (torso("slim", shape[1:], on_cpu).apply(params, images) ** 2).sum(-1).mean()
+            return (torso("slim", on_cpu).apply(params, images) ** 2).sum(-1).mean()
 
         with jax.default_matmul_precision("float32"):
             return jax.jit(jax.value_and_grad(loss, argnums=(0, 1)))(params, images)
@@ -32,7 +31,7 @@ def test_the_cpus_convolutions_have_jaxs_own_values_and_gradients(shape):
 
 def test_the_nature_cnn_has_the_papers_size():
     images = np.zeros((1, 84, 84, 4), np.float32)
-    params = jax.eval_shape(torso("nature", (84, 84, 4), True).init, jax.random.key(0), images)
+    params = jax.eval_shape(torso("nature", True).init, jax.random.key(0), images)
     convolutions = (8 * 8 * 4 + 1) * 32 + (4 * 4 * 32 + 1) * 64 + (3 * 3 * 64 + 1) * 64
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == convolutions + (3136 + 1) * 512
 

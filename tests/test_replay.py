@@ -47,9 +47,11 @@ def test_samples_are_exactly_the_windows_that_a_list_would_give(storage, count, 
     batch = jax.device_get(sample(ring, state, jax.random.key(count), 1_000, rows))
 
     history = joined(rollouts)
-    stamps = history.timestep.obs[:, :, -1, 0]
+    stamps = history.timestep.obs["numbers"][:, :, -1, 0]
     places = {stamp: place for place, stamp in np.ndenumerate(stamps)}
-    times, envs = np.array([places[stamp] for stamp in batch.timestep.obs[0, :, -1, 0]]).T
+    times, envs = np.array(
+        [places[stamp] for stamp in batch.timestep.obs["numbers"][0, :, -1, 0]]
+    ).T
     window = times + np.arange(rows)[:, None]
     assert_trees_close(batch, jax.tree.map(lambda field: field[window, envs], history))
 
@@ -71,14 +73,16 @@ def test_each_step_reaches_reinforce_once_and_only_after_its_episode_has_ended()
         state = add(ring, state, rollout)
         count, parts, waiting = jax.device_get(pieces(state, waiting, rollout.timestep.last[:-1]))
         stamps, last = (
-            parts.timestep.obs[:count, :-1, 0, -1, 0],
+            parts.timestep.obs["numbers"][:count, :-1, 0, -1, 0],
             parts.timestep.last[:count, :-1, 0],
         )
         delivered += stamps[~last].tolist()
 
         history = joined(rollouts[: index + 1]).timestep
         ends_later = np.cumsum(history.last[::-1], axis=0)[::-1] > 0
-        assert sorted(delivered) == sorted(history.obs[:, :, -1, 0][ends_later & ~history.last])
+        assert sorted(delivered) == sorted(
+            history.obs["numbers"][:, :, -1, 0][ends_later & ~history.last]
+        )
 
 
 @pytest.mark.parametrize("agent", ["dqn", "reinforce"])

@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from playfield.actors.perception import Recall, perceive
-from playfield.actors.seeds import Stream
+from playfield.actors.perception import Recall, Sight, perceive
 from playfield.actors.tally import Episode, Tally, stack_rows
 from playfield.agents.base import Agent
 from playfield.envs.base import VectorEnv
@@ -25,7 +24,7 @@ class Behaviour(NamedTuple):
 
 
 class Row(NamedTuple):
-    obs: Array
+    obs: Tree
     action: Array
     extras: dict[str, Array]
     memory: Tree
@@ -58,56 +57,55 @@ class Collector:
         self.envs, self._agent, self._clip_rewards = envs, agent, clip_rewards
         self.step = jax.jit(self._step, donate_argnames="actor")
 
-    def blank_actor(self, behaviour: Behaviour, key: Array) -> ActorState:
+    def blank_actor(self, behaviour: Behaviour, sight: Sight, key: Array) -> ActorState:
         recall = Recall.blank(behaviour.network, self.envs.num_envs)
-        first = jnp.ones(self.envs.num_envs, bool)
-        _, row = jax.eval_shape(self._act, behaviour, recall, recall.frames[:, 0], first, key)
+        _, row = jax.eval_shape(self._act, behaviour, recall, sight, key)
         length = self._agent.rollout_length + 1
         rows = jax.tree.map(lambda like: jnp.zeros((length, *like.shape), like.dtype), row)
         return ActorState(recall, key, rows, jnp.int32(0))
-
-    def reset_envs(self, seed: int) -> TimeStep:
-        return _with_obs_on_device(self.envs.reset(Stream.ENVS.seeds(seed, self.envs.num_envs)))
 
     def collect(
         self, behaviour: Behaviour, state: CollectorState
     ) -> tuple[CollectorState, Rollout, list[Episode]]:
         actor, timestep, tally = state
-        timesteps = [timestep]
+        timesteps, infos = [timestep], []
         for _ in range(self._agent.rollout_length):
-            actor, action = self.step(behaviour, actor, timestep.obs, timestep.first)
+            actor, action = self.step(behaviour, actor, Sight.of(timestep))
             action = np.asarray(action)
             if action.dtype.kind == "f" and not np.isfinite(action).all():
                 raise Diverged("an action", tally.steps)
             timestep = self.envs.step(action)
             timesteps.append(timestep._replace(obs=None))
+            infos += self.envs.final_infos
         timestep = _with_obs_on_device(timestep)
         outcomes = stack_rows(timesteps)
-        tally, episodes = tally.after(TimeStep(None, *(field[1:] for field in outcomes[1:])))
+        tally, episodes = tally.after(jax.tree.map(lambda field: field[1:], outcomes), infos)
         rollout = Rollout(actor, outcomes._replace(obs=timestep.obs))
         return CollectorState(actor, timestep, tally), rollout, episodes
 
     def trajectory(self, behaviour: Behaviour, rollout: Rollout) -> Trajectory:
         """Pure. Compiled with the update, so the final row costs nothing where it is not used."""
         actor, outcomes = rollout
-        _, final = self._act(behaviour, actor.recall, outcomes.obs, outcomes.first[-1], actor.key)
+        final_row = jax.tree.map(lambda field: field[-1], outcomes._replace(obs=None))
+        sight = Sight.of(final_row._replace(obs=outcomes.obs))
+        _, final = self._act(behaviour, actor.recall, sight, actor.key)
         rows = _written(actor.rows, self._agent.rollout_length, final)
         reward = outcomes.reward.clip(-1, 1) if self._clip_rewards else outcomes.reward
         timestep = outcomes._replace(obs=rows.obs, reward=reward)
         return Trajectory(timestep, rows.action, rows.extras, rows.memory)
 
     def _act(
-        self, behaviour: Behaviour, recall: Recall, obs: Array, first: Array, key: Array
+        self, behaviour: Behaviour, recall: Recall, sight: Sight, key: Array
     ) -> tuple[Recall, Row]:
-        after, outputs = perceive(behaviour.network, behaviour.params, recall, obs, first)
+        after, outputs = perceive(behaviour.network, behaviour.params, recall, sight)
         action, extras = self._agent.act(outputs, key, behaviour.clock)
         return after, Row(after.frames, action, extras, recall.memory)
 
     def _step(
-        self, behaviour: Behaviour, actor: ActorState, obs: Array, first: Array
+        self, behaviour: Behaviour, actor: ActorState, sight: Sight
     ) -> tuple[ActorState, Array]:
         key, act_key = jax.random.split(actor.key)
-        recall, row = self._act(behaviour, actor.recall, obs, first, act_key)
+        recall, row = self._act(behaviour, actor.recall, sight, act_key)
         rows = _written(actor.rows, actor.index, row)
         index = (actor.index + 1) % self._agent.rollout_length
         return ActorState(recall, key, rows, index), row.action

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playfield.actors.perception import Recall
+from playfield.actors.perception import Recall, Sight
 from playfield.actors.policy import Policy
 from playfield.actors.seeds import Stream
 from playfield.actors.tally import Episode, Tally, stack_rows
@@ -30,7 +30,8 @@ class Evaluation:
 
 def evaluation_envs(source: EnvSource, training: EnvSettings, episodes: int) -> VectorEnv:
     """As in training, but every episode ends, and a lost life cannot pass for a game's end."""
-    changes = {"num_envs": min(training.num_envs, episodes), "life_loss": None}
+    num_envs = source.protocol.get("num_envs", min(training.num_envs, episodes))
+    changes = {"num_envs": num_envs, "life_loss": None}
     envs = source.open(training.model_copy(update=changes))
     envs.time_limit = envs.time_limit or EPISODE_CAP
     return envs
@@ -54,9 +55,9 @@ def play_episodes(
     while owed.any():
         if should_stop():
             return None
-        recall, key, action = policy.act_on_batch(recall, timestep.obs, timestep.first, key, greedy)
+        recall, key, action = policy.act_on_batch(recall, Sight.of(timestep), key, greedy)
         timestep = envs.step(np.asarray(action))
-        tally, ended = tally.after(stack_rows([timestep]))
+        tally, ended = tally.after(stack_rows([timestep]), envs.final_infos)
         for episode in ended:
             if owed[episode.env]:
                 owed[episode.env] -= 1

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from playfield.networks.network import Network, Outputs
-from playfield.timestep import Array, Tree
+from playfield.timestep import Array, TimeStep, Tree
 
 
 class Recall(NamedTuple):
-    frames: Array  # [B, frame stack, ...], oldest first
+    frames: Tree  # each part is [B, frame stack, ...], oldest first
     memory: Tree
 
     @classmethod
@@ -18,12 +18,28 @@ class Recall(NamedTuple):
         return cls(network.blank_frames(batch), network.blank_memory(batch))
 
 
+class Sight(NamedTuple):
+    """The fields of a `TimeStep` that acting needs."""
+
+    obs: Tree
+    first: Array
+    legal: Array
+
+    @classmethod
+    def of(cls, timestep: TimeStep) -> "Sight":
+        return cls(timestep.obs, timestep.first, timestep.legal)
+
+
 def perceive(
-    network: Network, params: Tree, recall: Recall, obs: Array, first: Array
+    network: Network, params: Tree, recall: Recall, sight: Sight
 ) -> tuple[Recall, Outputs]:
-    """An episode's first frame fills the stack. Zeros would be outliers once standardised."""
-    starts = jnp.expand_dims(first, range(1, obs.ndim + 1))
-    earlier = jnp.where(starts, obs[:, None], recall.frames[:, 1:])
-    frames = jnp.concatenate([earlier, obs[:, None]], axis=1)
-    memory, outputs = network(params, recall.memory, frames[None], first[None])
+    def stacked(frames: Array, frame: Array) -> Array:
+        """An episode's first frame fills the stack. Zeros would be outliers once standardised."""
+        starts = jnp.expand_dims(sight.first, range(1, frames.ndim))
+        earlier = jnp.where(starts, frame[:, None], frames[:, 1:])
+        return jnp.concatenate([earlier, frame[:, None]], axis=1)
+
+    frames = jax.tree.map(stacked, recall.frames, sight.obs)
+    one_row = jax.tree.map(lambda field: field[None], sight._replace(obs=frames))
+    memory, outputs = network(params, recall.memory, *one_row)
     return Recall(frames, memory), jax.tree.map(lambda output: output[0], outputs)

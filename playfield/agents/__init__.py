@@ -3,6 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
+from playfield import usercode
 from playfield.errors import unknown
 
 if TYPE_CHECKING:
@@ -17,7 +18,19 @@ AGENTS = {
 }
 
 
-def agent_class(name: str) -> "type[Agent]":
-    if name.lower() not in AGENTS:
-        raise unknown("agent", name, AGENTS, f"The agent comes first: {', '.join(AGENTS)}.")
-    return pkgutil.resolve_name(AGENTS[name.lower()])
+def agent_class(name: str, may_import: bool = True) -> "type[Agent]":
+    """By its name, or by a reference to the user's own."""
+    if name.lower() in AGENTS:
+        return pkgutil.resolve_name(AGENTS[name.lower()])
+    if not usercode.is_reference(name) and not name.endswith(".py"):
+        advice = f"The agent comes first: {', '.join(AGENTS)} or my_agent.py:MyAgent."
+        raise unknown("agent", name, AGENTS, advice)
+    from playfield.agents.base import Agent
+
+    return usercode.find_class(usercode.reference_to(name), Agent, may_import)  # type: ignore[type-abstract]
+
+
+def agent_name(agent: "type[Agent]") -> str:
+    """The inverse of `agent_class`."""
+    reference = usercode.reference_to(agent)
+    return next((name for name, own in AGENTS.items() if own == reference), reference)

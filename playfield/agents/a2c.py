@@ -1,7 +1,5 @@
 """Advantage actor-critic: the synchronous form of Mnih et al. (2016), algorithm S3."""
 
-from typing import ClassVar
-
 import jax
 
 from playfield.agents import returns
@@ -14,8 +12,6 @@ from playfield.timestep import Array, Clock, Trajectory, Tree
 
 class A2C(PolicyGradient):
     """Advantage actor-critic: one gradient step on each short rollout."""
-
-    name: ClassVar[str] = "a2c"
 
     rollout_length: Count = 16
     gae_lambda: Fraction = 1.0

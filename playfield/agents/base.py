@@ -26,7 +26,6 @@ class Agent(Settings):
     """An update rule. It knows no env, buffer, device or log."""
 
     group = "agent"
-    name: ClassVar[str]
     uses_replay: ClassVar[bool] = False
 
     gamma: Fraction = 0.99
@@ -65,6 +64,9 @@ class Agent(Settings):
         self, network: Network, state: AgentState, experience: Any, key: Array, clock: Clock
     ) -> tuple[AgentState, Metrics]:
         """Learns from the newest rollout, unless the agent is one of the kinds below."""
+
+    def check_actions(self, spec: Spec) -> None:
+        """Raises `UsageError` if the agent cannot act in such an env."""
 
     def fitted_to(self, network: Network, num_envs: int) -> Self:
         """Fills in what follows from the env and network, or raises `UsageError` if they clash."""
@@ -129,7 +131,7 @@ def unroll(
         lambda field: field[rows], (trajectory.timestep, trajectory.memory)
     )
     memory = jax.tree.map(lambda field: field[0], memory)
-    return network(params, memory, timestep.obs, timestep.first)[1]
+    return network(params, memory, timestep.obs, timestep.first, timestep.legal)[1]
 
 
 def masked_mean(values: Array, mask: Array) -> Array:

@@ -5,7 +5,7 @@ targets as settings. With memory it learns from sequences that start from the me
 actor had (Kapturowski et al., 2019).
 """
 
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -31,8 +31,6 @@ class Target(NamedTuple):
 class DQN(ReplayAgent):
     """Deep Q-learning from replay, with double, dueling and n-step as settings."""
 
-    name: ClassVar[str] = "dqn"
-
     rollout_length: Count = 8
     max_grad_norm: Weight = 10.0
     batch_size: Count = 128
@@ -54,12 +52,15 @@ class DQN(ReplayAgent):
     epsilon_fraction: Annotated[Positive, Field(le=1)] = 0.2
     """The share of the run over which it falls."""
 
-    def fitted_to(self, network: Network, num_envs: int) -> Self:
-        if not network.spec.discrete:
+    def check_actions(self, spec: Spec) -> None:
+        if not spec.is_one_choice:
+            kind = "continuous" if spec.amounts else f"{len(spec.choices)} choices at once"
             raise UsageError(
-                "dqn needs discrete actions, and this env's are continuous. Use ppo, a2c or "
+                f"dqn needs one Discrete action, and this env's are {kind}. Use ppo, a2c or "
                 "reinforce."
             )
+
+    def fitted_to(self, network: Network, num_envs: int) -> Self:
         if network.has_memory and self.batch_size % self.sequence_length:
             raise UsageError(
                 f"with memory, --agent.batch-size ({self.batch_size}) must be a multiple of "
@@ -68,7 +69,7 @@ class DQN(ReplayAgent):
         return self
 
     def heads(self, spec: Spec) -> dict[str, nn.Module]:
-        return {"q": QHead(spec.action_size, self.dueling)}
+        return {"q": QHead(spec.choices[0], self.dueling)}
 
     def batch_shape(self, network: Network) -> tuple[int, int]:
         transitions = self.sequence_length if network.has_memory else 1
@@ -84,9 +85,10 @@ class DQN(ReplayAgent):
         return jnp.where(clock.steps < float(self.learning_starts), 1.0, epsilon)
 
     def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:
-        count, actions = outputs["q"].shape
-        coin, die = jax.random.uniform(key, (2, count))
-        random_action = jnp.minimum(die * actions, actions - 1).astype(jnp.int32)
+        legal_so_far = jnp.cumsum(outputs["q"] != -jnp.inf, -1)
+        coin, die = jax.random.uniform(key, (2, len(legal_so_far)))
+        skipped = jnp.minimum(die * legal_so_far[:, -1], legal_so_far[:, -1] - 1)
+        random_action = (legal_so_far > skipped[:, None]).argmax(-1)
         return jnp.where(coin < self.epsilon(clock), random_action, self.greedy(outputs)), {}
 
     def greedy(self, outputs: Outputs) -> Array:

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,6 @@ class Minibatch(NamedTuple):
 
 class PPO(PolicyGradient):
     """Proximal policy optimisation: several epochs of clipped steps on each rollout."""
-
-    name: ClassVar[str] = "ppo"
 
     rollout_length: Count = 128
     epochs: Annotated[Count, Field(le=1_000)] = 10

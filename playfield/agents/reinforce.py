@@ -1,7 +1,5 @@
 """REINFORCE (Williams, 1992), as in Sutton and Barto (2018), sections 13.3 and 13.4."""
 
-from typing import ClassVar
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -17,8 +15,6 @@ from playfield.timestep import Array, Clock, Episodes, Spec, Trajectory, Tree
 
 class Reinforce(PolicyGradient, EpisodeAgent):
     """REINFORCE: one gradient step on the Monte Carlo returns of whole episodes."""
-
-    name: ClassVar[str] = "reinforce"
 
     rollout_length: Count = 128
     learning_rate: Positive = 3e-3

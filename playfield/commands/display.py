@@ -3,7 +3,6 @@
 import contextlib
 import datetime
 import shlex
-import textwrap
 import time
 from collections.abc import Callable, Iterator
 
@@ -12,7 +11,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column
 
+from playfield import usercode
+from playfield.agents import agent_name
+from playfield.commands.describe import as_lines, describe
 from playfield.envs.sources import EnvSource
+from playfield.envs.workers import WorkerEnvs
 from playfield.replay.storage import HostStorage
 from playfield.rundir.folder import RunFolder
 from playfield.training.loop import Result
@@ -20,7 +23,6 @@ from playfield.training.memory_budget import readable
 from playfield.training.monitor import SCORE_EPISODES, Status
 from playfield.training.trainer import Trainer
 
-LABEL_WIDTH = 9
 BAR_SECONDS = 0.25
 LINE_SECONDS = 10.0
 
@@ -37,18 +39,18 @@ class Display:
     def opening(self) -> None:
         config = self._config
         device = jax.local_devices()[0]
+        envs, agent = self._trainer.collector.envs, agent_name(type(config.agent))
+        place = f" in {envs.count} workers" if isinstance(envs, WorkerEnvs) else ""
         lines = {
-            "agent": f"{config.agent.name}, preset {config.run.preset}, seed {config.run.seed}",
-            "env": f"{config.env.num_envs} x {config.env_id}, {config.run.steps:,} steps",
+            "agent": f"{agent}, preset {config.run.preset}, seed {config.run.seed}",
+            "env": f"{config.env.num_envs} x {config.env_id}{place}, {config.run.steps:,} steps",
             "protocol": self._protocol(),
-            "network": self._network(),
+            **describe(self._trainer),
             "device": f"{device.device_kind}, JAX {jax.__version__}",
             "memory": self._memory(),
             "run": str(self._folder.path),
         }
-        for name, text in lines.items():
-            self._console.print(f"{name:<{LABEL_WIDTH}}", style="bold", end="")
-            self._console.print(text)
+        self._console.print(as_lines(lines))
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[Callable[[Status], None]]:
@@ -121,22 +123,11 @@ class Display:
             parts += [f"up to {env.noop_max} no-ops"] if env.noop_max else []
             parts += ["FIRE at the start"] if env.fire_reset else []
             parts += ["life loss"] if env.life_loss else []
+        parts += [usercode.short_name(name) for wrapper in env.wrappers for name in wrapper]
         parts += ["rewards clipped"] if env.clip_rewards else []
         limit = self._trainer.collector.envs.time_limit
         parts += [f"cut at {limit:,} steps" if limit else "no time limit set"]
-        return f"\n{' ' * LABEL_WIDTH}".join(textwrap.wrap(", ".join(parts), 80 - LABEL_WIDTH))
-
-    def _network(self) -> str:
-        network, spec = self._config.network, self._trainer.collector.envs.spaces.spec
-        text = f"{network.torso} CNN"
-        if network.torso == "mlp":
-            text = f"MLP {network.depth}x{network.width}"
-        if network.memory != "none":
-            text += f" + {network.memory.upper()} {network.memory_size}"
-        text += f" on {'x'.join(map(str, spec.obs_shape))} inputs"
-        if spec.frame_stack > 1:
-            text += f" ({spec.frame_stack} stacked)"
-        return f"{text}, {self._trainer.parameter_count:,} parameters"
+        return ", ".join(parts)
 
     def _memory(self) -> str:
         text = f"about {readable(self._trainer.working_bytes)} for learning"

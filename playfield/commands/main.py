@@ -1,16 +1,13 @@
 """The command line. Each verb imports what it needs, so that help comes at once."""
 
 import contextlib
-import os
 import sys
 import time
-import traceback
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-import playfield
+from playfield import usercode
 from playfield.agents import AGENTS, agent_class
-from playfield.errors import EnvError, PlayfieldError, UsageError, unknown
+from playfield.errors import PlayfieldError, RunError, UsageError, unknown
 
 HELP = f"""\
 Playfield: deep reinforcement learning on JAX.
@@ -18,32 +15,34 @@ Playfield: deep reinforcement learning on JAX.
 usage:
   playfield train AGENT ENV [options]   train an agent, and save the run in a folder
   playfield eval RUN [options]          score a run's policy
+  playfield check ENV                   try an env, and say what to mend
   playfield list                        show the agents, presets and games
 
-AGENT is one of {", ".join(AGENTS)}.
+AGENT is one of {", ".join(AGENTS)}, or your own (my_agent.py:MyAgent).
 ENV is an Atari game (Pong), a Gymnasium id (CartPole-v1) or your own (my_env.py:MyEnv).
 
 examples:
   playfield train ppo CartPole-v1
   playfield train ppo PongNoFrameskip-v4 --preset fast --stop-at-score 18
   playfield train dqn --help"""
+ENV_HELP = "an Atari game, a Gymnasium id, or my_env.py:MyEnv"
 
 
 def _train(words: Sequence[str]) -> None:
     started = time.monotonic()
-    from playfield.commands.options import Parser
+    from playfield.commands.options import Parser, take_settings
     from playfield.training.settings import groups
 
     agent = agent_class(words[0]) if words and not words[0].startswith("-") else None
     if agent is None and not {"-h", "--help"} & set(words):
         raise UsageError("name an agent and an env first, as in `playfield train ppo CartPole-v1`.")
     parser = Parser(
-        f"train {agent.name if agent else 'AGENT'}",
+        f"train {words[0] if agent else 'AGENT'}",
         "Trains an agent. Options beat --config, which beats the preset, which beats the "
         "[defaults] below. `playfield train AGENT --help` includes that agent's options.",
         usage="%(prog)s ENV [options]",
     )
-    parser.add_argument("ENV", help="an Atari game, a Gymnasium id, or my_env.py:MyEnv")
+    parser.add_argument("ENV", help=ENV_HELP)
     parser.add_argument("--run-dir", metavar="DIR", help="by default, a new folder under runs/")
     parser.add_argument("--config", metavar="FILE", help="a TOML file with the options' keys")
     parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
@@ -53,8 +52,7 @@ def _train(words: Sequence[str]) -> None:
 
     from playfield.commands.train import train_with
 
-    places = {name: name.partition(".")[::2] for name in given if "." in name}
-    chosen = {place: given[name] for name, place in places.items()}
+    chosen = take_settings(given)
     train_with(
         agent, given["ENV"], chosen, given["config"], given["run_dir"], given["quiet"], started
     )
@@ -63,7 +61,8 @@ def _train(words: Sequence[str]) -> None:
 def _eval(words: Sequence[str]) -> None:
     from argparse import SUPPRESS
 
-    from playfield.commands.options import Parser
+    from playfield.commands.options import Parser, take_settings
+    from playfield.envs.settings import EnvSettings
 
     parser = Parser("eval", "Scores a run's policy over whole episodes.", argument_default=SUPPRESS)
     parser.add_argument("run", metavar="RUN", help="the run's folder")
@@ -75,14 +74,39 @@ def _eval(words: Sequence[str]) -> None:
     parser.add_argument("--seed", metavar="S", help="for the envs and for sampling [0]")
     parser.add_argument("--env", metavar="ENV", help="name the run's env again")
     parser.add_argument("--json", action="store_true", help="print only JSON")
+    parser.add_argument(
+        "--import", metavar="FILE", action="append", help="where the run's own agent or torso is"
+    )
+    parser.add_settings({"env": EnvSettings})
     given = parser.read(words)
+    given["env_settings"] = {key: value for (_, key), value in take_settings(given).items()}
 
     from playfield.commands.evaluate import as_json, as_text, evaluate
 
     render = as_json if given.pop("json", False) else as_text
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
+        for place in given.pop("import", []):
+            usercode.import_place(place)
         evaluation = evaluate(**given)
     print(render(evaluation))
+
+
+def _check(words: Sequence[str]) -> None:
+    from playfield.commands.options import Parser, take_settings
+    from playfield.envs.settings import EnvSettings
+
+    parser = Parser("check", "Tries an env with random actions, and says what to mend.")
+    parser.add_argument("ENV", help=ENV_HELP)
+    parser.add_settings({"env": EnvSettings})
+    given = parser.read(words)
+
+    from playfield.commands.check import check
+
+    settings = {key: value for (_, key), value in take_settings(given).items()}
+    report = check(given["ENV"], env_settings=settings)
+    print(report)
+    if not report.ok:
+        raise RunError("the env cannot be trained on as it is.")
 
 
 def _list(words: Sequence[str]) -> None:
@@ -93,7 +117,12 @@ def _list(words: Sequence[str]) -> None:
     print(listing())
 
 
-VERBS: dict[str, Callable[[Sequence[str]], None]] = {"train": _train, "eval": _eval, "list": _list}
+VERBS: dict[str, Callable[[Sequence[str]], None]] = {
+    "train": _train,
+    "eval": _eval,
+    "check": _check,
+    "list": _list,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -110,17 +139,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             raise unknown("command", verb, VERBS)
     except (PlayfieldError, OSError) as error:
-        if isinstance(error, EnvError) and error.__cause__:
-            _print_users_traceback(error.__cause__)
-        print(f"error: {error}", file=sys.stderr)
+        print(f"{usercode.users_traceback(error)}error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130
     return 0
-
-
-def _print_users_traceback(error: BaseException) -> None:
-    report = traceback.TracebackException.from_exception(error)
-    ours = (f"{Path(playfield.__file__).parent}{os.sep}", "<frozen ")
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
-    print(*report.format(), sep="", end="", file=sys.stderr)

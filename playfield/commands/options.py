@@ -45,7 +45,9 @@ class Parser(argparse.ArgumentParser):
             for key, field in schema.model_fields.items():
                 is_switch = bool in (field.annotation, *get_args(field.annotation))
                 switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
-                default = "" if field.default in (None, {}) else f" [{str(field.default).lower()}]"
+                default = (
+                    "" if field.default in (None, {}, []) else f" [{str(field.default).lower()}]"
+                )
                 section.add_argument(
                     schema.option(key),
                     dest=f"{group}.{key}",
@@ -54,6 +56,11 @@ class Parser(argparse.ArgumentParser):
                     help=_description(schema, key) + default,
                     **switch,
                 )
+
+
+def take_settings(given: dict[str, Any]) -> dict[tuple[str, str], Any]:
+    """Removes the options of `add_settings`, and returns them by group and key."""
+    return {name.partition(".")[::2]: given.pop(name) for name in list(given) if "." in name}
 
 
 def _choices(field: FieldInfo) -> str:
@@ -66,4 +73,5 @@ def _choices(field: FieldInfo) -> str:
 def _description(schema: type[Settings], key: str) -> str:
     """A field that only changes a default keeps the description of the one it overrides."""
     fields = (vars(base).get("__pydantic_fields__", {}).get(key) for base in schema.__mro__)
-    return next(field.description for field in fields if field and field.description)
+    found = next((field.description for field in fields if field and field.description), "")
+    return found.replace("%", "%%")

@@ -6,18 +6,18 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from playfield import usercode
 from playfield.actors.evaluation import evaluation_envs
-from playfield.agents import agent_class
+from playfield.agents import agent_class, agent_name
 from playfield.agents.base import Agent
 from playfield.commands.display import Display
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike, EnvSource
-from playfield.errors import UsageError
 from playfield.networks.settings import NetworkSettings
 from playfield.replay.settings import ReplaySettings
 from playfield.rundir import trust
 from playfield.rundir.folder import RunFolder
-from playfield.settings import Settings
+from playfield.settings import given
 from playfield.training import signals
 from playfield.training.loop import Loop, Result
 from playfield.training.settings import Layer, as_layer, read_layer, resolve
@@ -45,9 +45,9 @@ def train(
 ) -> Result:
     """Trains an agent, and saves the run in a folder.
 
-    `agent` is a name, or settings such as `PPO(gamma=0.9)`. `env` is a name, a class or a factory.
-    The rest are the options of `playfield train`. Whatever is not given, here or in a settings
-    object, comes from the `config` file and then from the preset.
+    `agent` is a name, or settings such as `PPO(gamma=0.9)`. `env` is a name, a class, a factory,
+    an env or a vector env. The rest are the options of `playfield train`. Whatever is not given,
+    here or in a settings object, comes from the `config` file and then from the preset.
     """
     run = {
         "steps": steps,
@@ -58,16 +58,18 @@ def train(
         "eval_episodes": eval_episodes,
         "log_every": log_every,
     }
-    if not isinstance(agent, Agent):
-        agent = agent() if isinstance(agent, type) else agent_class(str(agent))()
+    own_settings = given("agent", agent) if isinstance(agent, Agent) else {}
+    kind = agent if isinstance(agent, type) else type(agent)
     tables = {
-        "agent": _given("agent", agent) | _given("agent_settings", agent_settings),
-        "env": _given("env_settings", env_settings),
-        "network": _given("network", network),
-        "replay": _given("replay", replay),
+        "agent": own_settings | given("agent_settings", agent_settings),
+        "env": given("env_settings", env_settings),
+        "network": given("network", network),
+        "replay": given("replay", replay),
     }
     chosen = as_layer({key: value for key, value in run.items() if value is not None} | tables)
-    return train_with(type(agent), env, chosen, config, run_dir, quiet, time.monotonic())
+    if not issubclass(kind, Agent):
+        kind = agent_class(str(agent))
+    return train_with(kind, env, chosen, config, run_dir, quiet, time.monotonic())
 
 
 def train_with(
@@ -80,10 +82,13 @@ def train_with(
     started: float,
 ) -> Result:
     source = EnvSource.of(env)
-    from_file = read_layer(Path(config_file).expanduser(), agent.name) if config_file else {}
+    name = agent_name(agent)
+    from_file = read_layer(Path(config_file).expanduser(), name) if config_file else {}
     config = resolve(agent, source, from_file | chosen)
-    label = source.id.rpartition(":")[2].removeprefix("ALE/").removesuffix(" from Python>")
-    folder = RunFolder.choose(run_dir, f"{agent.name}-{label}")
+    label = f"{usercode.short_name(name)}-{usercode.short_name(source.id).removeprefix('ALE/')}"
+    folder = RunFolder.choose(run_dir, label)
+    if source.built is not None:
+        config.run.refuse(["eval_every"], "needs envs of its own. Pass a class or a factory")
 
     with ExitStack() as stack:
         envs = stack.enter_context(closing(source.open(config.env)))
@@ -97,19 +102,11 @@ def train_with(
         # Nothing is written until all of the above has passed its checks.
         interrupted = stack.enter_context(signals.deferred())
         folder.create(config.as_toml())
-        if source.names_code:
-            trust.remember(source.id, config.env.kwargs)
+        for code in config.code:
+            trust.remember(code)
         display = Display(trainer, source, folder, quiet)
         display.opening()
         with display.progress() as show:
             result = Loop(trainer, folder, judges, started, interrupted).run(show)
         display.closing(result)
     return result
-
-
-def _given(argument: str, settings: Settings | Mapping[str, Any] | None) -> dict[str, Any]:
-    if isinstance(settings, Settings):
-        return settings.model_dump(exclude_unset=True)
-    if settings is None or isinstance(settings, Mapping):
-        return dict(settings or {})
-    raise UsageError(f"{argument} must be a dictionary or a settings object, not {settings!r}.")

@@ -8,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
-from playfield.envs.base import opening
 from playfield.envs.settings import EnvSettings
 from playfield.envs.spaces import Spaces
 from playfield.errors import RunError, UsageError, unknown
@@ -18,7 +17,12 @@ FRAMES_PER_STEP = 4
 # Machado et al. (2018), and the older protocol of Mnih et al. (2015) as RL Zoo runs it.
 STICKY = {"sticky_actions": 0.25, "noop_max": 0, "fire_reset": False, "life_loss": False}
 CLASSIC = {"sticky_actions": 0.0, "noop_max": 30, "fire_reset": True, "life_loss": True}
-_BOTH = {"frame_stack": 4, "clip_rewards": True, "max_episode_steps": 108_000 // FRAMES_PER_STEP}
+_BOTH = {
+    "frame_stack": 4,
+    "clip_rewards": True,
+    "scale_rewards": False,
+    "max_episode_steps": 108_000 // FRAMES_PER_STEP,
+}
 _ID = re.compile(r"ALE/(?P<sticky>.+)-v5|(?P<classic>.+)NoFrameskip-v4", re.IGNORECASE)
 
 
@@ -68,12 +72,13 @@ class AtariEnvs:
     """Gives one 84x84 grey frame a step; the actor stacks frames on the device."""
 
     def __init__(self, env_id: str, settings: EnvSettings) -> None:
-        if settings.kwargs:
-            raise UsageError(
-                "Atari games take no --env.kwargs. Use --env.sticky-actions, --env.noop-max, "
-                "--env.fire-reset, --env.life-loss or --env.max-episode-steps."
-            )
-        chosen = settings.model_dump()  # the protocol is among them by now
+        settings.refuse(
+            ["kwargs", "wrappers", "workers", "resize", "greyscale", "image_layout"],
+            "is not for Atari games, which run on threads and give 84x84 grey frames. They take "
+            "--env.sticky-actions, --env.noop-max, --env.fire-reset and --env.life-loss",
+        )
+        self.time_limit = settings.max_episode_steps
+        assert self.time_limit is not None  # the protocol is among the settings by now
         game = env_id.removeprefix("ALE/").removesuffix("-v5").removesuffix("NoFrameskip-v4")
         self.num_envs = settings.num_envs
         self._life_loss = bool(settings.life_loss)
@@ -83,36 +88,35 @@ class AtariEnvs:
             self.num_envs,
             frameskip=FRAMES_PER_STEP,
             stack_num=1,
-            repeat_action_probability=chosen["sticky_actions"],
-            noop_max=chosen["noop_max"],
-            use_fire_reset=chosen["fire_reset"],
-            max_num_frames_per_episode=chosen["max_episode_steps"] * FRAMES_PER_STEP,
+            repeat_action_probability=settings.sticky_actions or 0.0,
+            noop_max=settings.noop_max or 0,
+            use_fire_reset=bool(settings.fire_reset),
+            max_num_frames_per_episode=self.time_limit * FRAMES_PER_STEP,
             reward_clipping=False,
         )
-        self.spaces = Spaces(
-            gym.spaces.Box(0, 255, (84, 84), np.uint8),
-            self._ale.single_action_space,
-            settings.frame_stack,
-        )
-        self.time_limit = chosen["max_episode_steps"]
+        screen = gym.spaces.Box(0, 255, (84, 84), np.uint8)
+        self.spaces = Spaces(screen, self._ale.single_action_space, settings)
+        self.final_infos: list[dict[str, float]] = []
 
     def reset(self, seeds: np.ndarray) -> TimeStep:
         frames: np.ndarray
         frames, info = self._ale.reset(seed=seeds)
         self._lives = info["lives"]
         self._ended = np.zeros(self.num_envs, bool)
-        return opening(frames[:, 0, :, :, None])
+        reward, discount = np.zeros(self.num_envs), np.ones(self.num_envs, np.float32)
+        return TimeStep(_as_obs(frames), reward, discount, ~self._ended, self._ended)
 
     def step(self, actions: np.ndarray) -> TimeStep:
         # ALE hangs on an action that is out of range, and ignores Ctrl-C.
-        if actions.min() < 0 or actions.max() >= self.spaces.spec.action_size:
-            raise RunError(f"the actions {actions} are not all in {self.spaces.action}.")
+        if actions.min() < 0 or actions.max() >= self.spaces.spec.choices[0]:
+            raise RunError(f"the actions {actions} are not all in {self.spaces.actions.space}.")
         frames, reward, terminated, truncated, info = self._ale.step(actions)
         first, self._ended = self._ended, terminated | truncated
         lost_life = (info["lives"] < self._lives) & ~first & self._life_loss
         self._lives = info["lives"]
+        self.final_infos = [{}] * np.count_nonzero(self._ended)
         return TimeStep(
-            frames[:, 0, :, :, None],
+            _as_obs(frames),
             reward=np.where(first, 0.0, reward),
             discount=(~(terminated | lost_life)).astype(np.float32),
             first=first,
@@ -121,3 +125,7 @@ class AtariEnvs:
 
     def close(self) -> None:
         self._ale.close()
+
+
+def _as_obs(frames: np.ndarray) -> dict[str, np.ndarray]:
+    return {"image_0": frames[:, 0, :, :, None]}

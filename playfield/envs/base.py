@@ -14,6 +14,7 @@ class VectorEnv(Protocol):
     num_envs: int
     spaces: Spaces
     time_limit: int | None  # in steps
+    final_infos: list[dict[str, float]]  # of the envs that the latest step ended, in their order
 
     def reset(self, seeds: np.ndarray) -> TimeStep:
         """Starts an episode in every env, with one seed for each."""
@@ -22,15 +23,3 @@ class VectorEnv(Protocol):
         """Returns fresh arrays, with the env's own unclipped rewards."""
 
     def close(self) -> None: ...
-
-
-def opening(obs: np.ndarray) -> TimeStep:
-    """The row that starts an episode in every env."""
-    count = len(obs)
-    return TimeStep(
-        obs,
-        reward=np.zeros(count),
-        discount=np.ones(count, np.float32),
-        first=np.ones(count, bool),
-        last=np.zeros(count, bool),
-    )

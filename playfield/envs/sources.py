@@ -1,52 +1,46 @@
 """From what the user typed or passed as ENV to a batch of envs."""
 
 import functools
-import importlib
-import importlib.util
 import inspect
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import gymnasium as gym
 
+from playfield import usercode
 from playfield.envs import atari
 from playfield.envs.base import VectorEnv
-from playfield.envs.gymnasium_envs import GymnasiumEnvs, users_code
+from playfield.envs.gymnasium_envs import GymnasiumEnvs, Maker, check_interface
 from playfield.envs.settings import EnvSettings
+from playfield.envs.users_vector import UsersVectorEnv, resets_on_next_step
+from playfield.envs.workers import open_envs
 from playfield.errors import UsageError, unknown
 
-EnvLike: TypeAlias = str | Callable[..., gym.Env]
+EnvLike: TypeAlias = str | Callable[..., gym.Env] | gym.Env | gym.vector.VectorEnv
 
 
 @dataclass(frozen=True)
 class EnvSource:
-    """An env's id as a run records it, and its factory if one was passed from Python."""
+    """An env's id as a run records it, and what was passed from Python, if anything."""
 
     id: str
     factory: Callable[..., gym.Env] | None = None
+    built: Any = None  # an env or a vector env, of which no copy can be made
 
     @classmethod
     def of(cls, env: EnvLike) -> "EnvSource":
         """Imports nothing: the user's code first runs in `open`."""
+        if isinstance(env, str):
+            if ":" in env or env.endswith(".py"):
+                return cls(usercode.reference_to(env))
+            is_known = not usercode.is_importable(env) or env in _registered()
+            return cls(env if is_known else atari.full_id(env) or env)
+        if hasattr(env, "step") and not isinstance(env, type):
+            return cls(usercode.reference_to(getattr(env, "unwrapped", env)), built=env)
         if callable(env):
-            return cls(_factory_id(env), env)
-        if not isinstance(env, str):
-            raise UsageError(
-                f"the env must be a name, a class or a factory, not {env!r}: several copies are "
-                "made. Pass its class, or a function that makes one."
-            )
-        place, _, name = env.rpartition(":")
-        if place.endswith(".py"):
-            return cls(f"{Path(place).expanduser().resolve()}:{name}")
-        if env.endswith(".py"):
-            raise UsageError(f"name the class or factory in that file too, as in {env}:MyEnv.")
-        if place or env.startswith("<") or env in _registered():
-            return cls(env)
-        return cls(atari.full_id(env) or env)
+            return cls(usercode.reference_to(env), env)
+        raise UsageError(f"the env must be a name, a class, a factory or an env, not {env!r}.")
 
     @property
     def is_atari(self) -> bool:
@@ -54,44 +48,66 @@ class EnvSource:
 
     @property
     def protocol(self) -> dict[str, Any]:
-        """The env settings that the id stands for."""
+        """The env settings that the source stands for."""
+        if self.built is not None:
+            return {"num_envs": getattr(self.built, "num_envs", 1)}
         return atari.protocol(self.id) if self.is_atari else {}
-
-    @property
-    def names_code(self) -> bool:
-        """Whether opening this id imports a file or a module."""
-        return ":" in self.id
 
     @property
     def is_importable(self) -> bool:
         """Whether another process can open the env from its id alone."""
-        return not self.id.startswith("<")
+        return usercode.is_importable(self.id)
 
     def open(self, settings: EnvSettings) -> VectorEnv:
         if self.is_atari:
             return atari.AtariEnvs(self.id, settings)
-        for key in atari.STICKY:
-            if getattr(settings, key) is not None:
-                raise UsageError(f"{settings.option(key)} is for Atari games only.")
-        factory = self.factory or _find_factory(self.id, settings)
-        try:
-            inspect.signature(factory).bind(**settings.kwargs)
-        except TypeError as error:
-            raise UsageError(f"--env.kwargs does not fit {self.id}: {error}.") from None
-        return GymnasiumEnvs(functools.partial(factory, **settings.kwargs), settings)
+        settings.refuse(atari.STICKY, "is for Atari games only")
+        if self.built is not None:
+            return self._adopt(settings)
+        return open_envs([self.maker(settings)] * settings.num_envs, settings)
+
+    def maker(self, settings: EnvSettings) -> Maker:
+        """Makes one Gymnasium env, with its arguments and wrappers."""
+        factory = self.factory or _find_factory(self.id, settings.max_episode_steps)
+        _check_arguments(f"--env.kwargs does not fit {self.id}", factory, **settings.kwargs)
+        make = functools.partial(factory, **settings.kwargs)
+        return functools.partial(_wrapped, make, _find_wrappers(settings))
+
+    def _adopt(self, settings: EnvSettings) -> VectorEnv:
+        reason = "cannot be used with an env that is already built. Pass a class or a factory"
+        settings.refuse(["kwargs", "workers"], reason)
+        if settings.num_envs != self.protocol["num_envs"]:
+            raise UsageError(f"--env.num-envs {settings.num_envs} {reason}.")
+        if not isinstance(self.built, gym.vector.VectorEnv):
+            make = functools.partial(_wrapped, lambda: self.built, _find_wrappers(settings))
+            return GymnasiumEnvs([make], settings, owned=False)
+        settings.refuse(["wrappers", "max_episode_steps"], reason)
+        if resets_on_next_step(self.built):
+            return UsersVectorEnv(self.built, settings)
+        if type(self.built) is gym.vector.SyncVectorEnv:
+            makers = [iter(self.built.envs).__next__] * settings.num_envs
+            return GymnasiumEnvs(makers, settings, owned=False)
+        raise UsageError(
+            "this vector env does not return an episode's final observation as a step of its own. "
+            "Build it with autoreset_mode=gymnasium.vector.AutoresetMode.NEXT_STEP."
+        )
 
 
-def _factory_id(factory: Callable[..., gym.Env]) -> str:
-    name = getattr(factory, "__qualname__", type(factory).__name__)
-    module = sys.modules.get(getattr(factory, "__module__", ""))
-    # Importing a script to find its env would run the script, training and all.
-    if (
-        module is None
-        or module.__name__ == "__main__"
-        or getattr(module, name, None) is not factory
-    ):
-        return f"<{name.rpartition('.')[2].strip('<>')} from Python>"
-    return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
+def _wrapped(make: Maker, wrappers: Sequence[Callable[[gym.Env], gym.Env]]) -> gym.Env:
+    env = make()
+    check_interface(env)
+    for wrap in wrappers:
+        env = wrap(env)
+    return env
+
+
+def _check_arguments(problem: str, function: Any, /, *args: Any, **kwargs: Any) -> None:
+    try:
+        signature = inspect.signature(function)
+        signature.bind_partial(*args, **kwargs)  # a typo is named before what it leaves missing
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise UsageError(f"{problem}: {error}. It takes {signature}.") from None
 
 
 def _registered() -> list[str]:
@@ -99,20 +115,22 @@ def _registered() -> list[str]:
     return [key for key, spec in gym.registry.items() if "ale_py" not in str(spec.entry_point)]
 
 
-def _find_factory(env_id: str, settings: EnvSettings) -> Callable[..., Any]:
+def _find_factory(env_id: str, limit: int | None) -> Callable[..., Any]:
     place, _, name = env_id.rpartition(":")
-    members = vars(_import(place)) if place else {}
-    if callable(members.get(name)):
+    members = usercode.callables_in(place) if place else {}
+    if name in members:
         return members[name]
     registered = _registered()
     if name not in registered:
-        own = [key for key, member in members.items() if callable(member)]
-        advice = "Name a Gymnasium id, an Atari game (see `playfield list`) or my_env.py:MyEnv."
-        raise unknown("env", name, [*registered, *(own if place else atari.games())], advice)
-    return lambda **kwargs: _make_registered(name, settings.max_episode_steps, kwargs)
+        advice = (
+            "Name a Gymnasium id, an Atari game (see `playfield list`) or my_env.py:MyEnv. An id "
+            f"from another package needs its module in front: their_module:{name}."
+        )
+        raise unknown("env", name, [*registered, *(members if place else atari.games())], advice)
+    return functools.partial(_make_registered, name, limit)
 
 
-def _make_registered(name: str, limit: int | None, kwargs: dict[str, Any]) -> gym.Env:
+def _make_registered(name: str, limit: int | None, /, **kwargs: Any) -> gym.Env:
     arguments: dict[str, Any] = {"max_episode_steps": limit, "disable_env_checker": True}
     try:
         return gym.make(name, **arguments | kwargs)
@@ -124,32 +142,23 @@ def _make_registered(name: str, limit: int | None, kwargs: dict[str, Any]) -> gy
         raise UsageError(f"--env.kwargs does not fit {name}: {error}.") from None
 
 
-def _import(place: str) -> ModuleType:
-    """Imports a module or a .py file, with its neighbours and the working directory in reach."""
-    path = Path(place)
-    is_file = path.suffix == ".py"
-    for folder in [Path.cwd(), path.parent] if is_file else [Path.cwd()]:
-        if str(folder) not in sys.path:
-            sys.path.insert(0, str(folder))
-    with users_code(f"importing {place}"):
-        if is_file:
-            return _import_file(path)
-        try:
-            return importlib.import_module(place)
-        except ModuleNotFoundError as error:
-            if f"{place}.".startswith(f"{error.name}."):
-                raise UsageError(f"there is no module named {place!r}.") from None
-            raise
+def _find_wrappers(settings: EnvSettings) -> list[Callable[[gym.Env], gym.Env]]:
+    wrappers: list[Callable[[gym.Env], gym.Env]] = []
+    for entry in settings.wrappers:
+        ((name, kwargs),) = entry.items()
+        wrapper = _find_wrapper(name)
+        _check_arguments(f"--env.wrappers does not fit {name}", wrapper, None, **kwargs)
+        wrappers.append(functools.partial(wrapper, **kwargs))
+    return wrappers
 
 
-@functools.cache
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        neighbours = [file.name for file in path.parent.glob("*.py")]
-        raise unknown("file", path.name, neighbours, f"It is not in {path.parent}.")
-    # A name of its own, so that a file called env.py or random.py replaces no other module.
-    spec = importlib.util.spec_from_file_location(f"_playfield_env_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _find_wrapper(name: str) -> Any:
+    if not usercode.is_importable(name):
+        return usercode.find_class(name, gym.Wrapper)
+    if usercode.is_reference(name):
+        return usercode.find(name)
+    name = name.removeprefix("gymnasium.wrappers.")
+    if name not in gym.wrappers.__all__:
+        advice = "Name one of gymnasium.wrappers, or your own as my_file.py:MyWrapper."
+        raise unknown("wrapper", name, gym.wrappers.__all__, advice)
+    return getattr(gym.wrappers, name)

@@ -47,3 +47,31 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> Array:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
+
+
+class Joint(NamedTuple):
+    """Independent choices and amounts. An action is their indices, then the amounts, as floats."""
+
+    choices: Categorical | None  # with one more axis, over the choices
+    amounts: Gaussian | None
+
+    def sample(self, key: Array) -> Array:
+        parts = [part for part in self if part]
+        keys = jax.random.split(key) if len(parts) > 1 else [key]
+        return _joined([part.sample(key) for part, key in zip(parts, keys, strict=True)])
+
+    def mode(self) -> Array:
+        return _joined([part.mode() for part in self if part])
+
+    def log_prob(self, action: Array) -> Array:
+        count = self.choices.log_probs.shape[-2] if self.choices else 0
+        total = self.choices.log_prob(action[..., :count]).sum(-1) if self.choices else 0
+        return total + (self.amounts.log_prob(action[..., count:]) if self.amounts else 0)
+
+    def entropy(self) -> Array:
+        total = self.choices.entropy().sum(-1) if self.choices else 0
+        return total + (self.amounts.entropy() if self.amounts else 0)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return jnp.concatenate(parts, -1, dtype=jnp.float32)

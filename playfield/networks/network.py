@@ -9,10 +9,12 @@ import jax.numpy as jnp
 from flax import struct
 from flax.core import FrozenDict
 
+from playfield import usercode
+from playfield.networks.inputs import as_inputs
 from playfield.networks.memory import LSTM
 from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
-from playfield.networks.torsos import make_torso
+from playfield.networks.torsos import built_in_torso, users_torso
 from playfield.timestep import Array, Spec, Tree
 
 Outputs: TypeAlias = dict[str, Any]  # by the name of the head
@@ -22,6 +24,7 @@ class Layers(nn.Module):
     settings: NetworkSettings
     heads: Mapping[str, nn.Module]
     on_cpu: bool
+    own_torso: type[nn.Module] | None
 
     @nn.nowrap
     def trunk_of(self, head: str) -> str:
@@ -29,67 +32,82 @@ class Layers(nn.Module):
         return "shared" if self.settings.shared else head
 
     @nn.compact
-    def __call__(self, memory: Tree, inputs: Array, first: Array) -> tuple[Tree, Outputs]:
+    def __call__(
+        self, memory: Tree, inputs: dict[str, Array], first: Array, legal: Array
+    ) -> tuple[Tree, Outputs]:
         memory, features = dict(memory), {}
         for trunk in sorted({self.trunk_of(head) for head in self.heads}):
             # The torso sees all rows as one batch; only the memory steps through time.
-            torso = make_torso(self.settings, self.on_cpu, name=f"{trunk}_torso")
-            features[trunk] = torso(inputs.reshape(-1, *inputs.shape[2:])).reshape(*first.shape, -1)
+            if self.own_torso:
+                rows = users_torso(self.own_torso, self.settings, f"{trunk}_torso", inputs)
+            else:
+                rows = built_in_torso(self.settings, self.on_cpu, f"{trunk}_torso", inputs)
+            features[trunk] = rows.reshape(*first.shape, -1)
             if memory:
                 lstm = LSTM(self.settings.memory_size, name=f"{trunk}_memory")
                 memory[trunk], features[trunk] = lstm(memory[trunk], features[trunk], first)
         return memory, {
-            name: head(features[self.trunk_of(name)]) for name, head in self.heads.items()
+            name: head(features[self.trunk_of(name)], legal) for name, head in self.heads.items()
         }
 
 
 class Network(struct.PyTreeNode):
-    """The layers and their input statistics. Parameters are the agent's, and are passed in."""
+    """The layers and the scales of their data. Parameters are the agent's, and are passed in."""
 
     layers: Layers = struct.field(pytree_node=False)
     spec: Spec = struct.field(pytree_node=False)
-    statistics: Statistics | None
+    statistics: dict[str, Statistics]
+    reward_scale: Array = None  # the reward that the agent sees as 1
 
     @classmethod
     def build(
-        cls, settings: NetworkSettings, heads: Mapping[str, nn.Module], spec: Spec, on_cpu: bool
+        cls,
+        settings: NetworkSettings,
+        heads: Mapping[str, nn.Module],
+        spec: Spec,
+        on_cpu: bool,
+        may_import: bool = True,
     ) -> "Network":
-        return cls(Layers(settings.fitted_to(spec), FrozenDict(heads), on_cpu), spec, None)
+        own = None
+        if settings.has_own_torso:
+            own = usercode.find_class(str(settings.torso), nn.Module, may_import)
+        return cls(Layers(settings.fitted_to(spec), FrozenDict(heads), on_cpu, own), spec, {})
 
     def __call__(
-        self, params: Tree, memory: Tree, obs: Array, first: Array
+        self, params: Tree, memory: Tree, obs: Tree, first: Array, legal: Array = None
     ) -> tuple[Tree, Outputs]:
         """Unrolls over `obs` [T, B, frame stack, ...] and `first` [T, B]. Acting is T = 1."""
-        return self.layers.apply({"params": params}, memory, self._inputs(obs), first)  # type: ignore[return-value]
+        inputs = as_inputs(self.spec, self.statistics, obs)
+        return self.layers.apply({"params": params}, memory, inputs, first, legal)  # type: ignore[return-value]
 
     @property
     def has_memory(self) -> bool:
         return self.layers.settings.memory != "none"
 
     def init(self, key: Array) -> Tree:
-        inputs = self._inputs(self.blank_frames(1)[None])
-        return self.layers.init(key, self.blank_memory(1), inputs, jnp.ones((1, 1), bool))["params"]
+        obs = jax.tree.map(lambda frames: frames[None], self.blank_frames(1))
+        inputs, first = as_inputs(self.spec, self.statistics, obs), jnp.ones((1, 1), bool)
+        return self.layers.init(key, self.blank_memory(1), inputs, first, None)["params"]
 
-    def blank_frames(self, batch: int) -> Array:
-        return jnp.zeros((batch, self.spec.frame_stack, *self.spec.obs_shape), self.spec.obs_dtype)
+    def blank_frames(self, batch: int) -> Tree:
+        return {
+            name: jnp.zeros((batch, self.spec.frame_stack, *shape), dtype)
+            for name, (shape, dtype) in self.spec.inputs.items()
+        }
 
     def blank_memory(self, batch: int) -> Tree:
         size = self.layers.settings.memory_size
         heads = self.layers.heads if self.has_memory else {}
         return {self.layers.trunk_of(head): LSTM.blank(size, batch) for head in heads}
 
-    def having_seen(self, frames: Array) -> "Network":
+    def having_seen(self, obs: Tree) -> "Network":
         """Adds a batch of single, unstacked observations to the statistics."""
         if not self.layers.settings.standardise:
             return self
-        if self.statistics is None:
-            return self.replace(statistics=Statistics.around(frames))
-        return self.replace(statistics=self.statistics.updated(frames))
-
-    def _inputs(self, obs: Array) -> Array:
-        """Scaled floats, with the stacked frames side by side on the last axis."""
-        if self.statistics is not None:
-            obs = self.statistics.standardise(obs)
-        elif obs.dtype == jnp.uint8:
-            obs = obs * jnp.float32(1 / 255)
-        return jax.lax.collapse(jnp.moveaxis(obs, 2, -2), obs.ndim - 2)
+        known = self.statistics
+        statistics = {
+            name: known[name].updated(frames) if known else Statistics.around(frames)
+            for name, frames in obs.items()
+            if name != "categories"
+        }
+        return self.replace(statistics=statistics)

@@ -30,7 +30,7 @@ class Statistics(NamedTuple):
         variance = (1 - share) * (self.variance + share * shift**2) + share * obs.var(0)
         return Statistics(self.mean + share * shift, variance, weight)
 
-    def standardise(self, obs: Array) -> Array:
-        # A pixel that has never changed is not blown up by a change of one grey level.
-        floor = 1.0 if obs.dtype == jnp.uint8 else 1e-8
+    def standardise(self, obs: Array, resolution: float = 0.0) -> Array:
+        """A change as small as `resolution`, or as a rounding error, is not blown up."""
+        floor = resolution**2 or (1e-6 * self.mean) ** 2 + 1e-24
         return ((obs - self.mean) * jax.lax.rsqrt(self.variance + floor)).clip(-CLIP, CLIP)

@@ -8,21 +8,21 @@ import jax
 import jax.numpy as jnp
 
 from playfield.replay.storage import DeviceStorage, HostStorage
-from playfield.timestep import Array, Trajectory
+from playfield.timestep import Array, Trajectory, Tree
 
 
 class RingState(NamedTuple):
-    frames: Array  # [length, envs, ...], or None where the host keeps them
+    frames: Tree  # [length, envs, ...], or None where the host keeps them
     rows: Trajectory  # [length, envs]: everything but the observations
     head: Array  # where the next row goes
     filled: Array
 
 
-def _stored(rollout: Trajectory) -> tuple[Array, Trajectory]:
+def _stored(rollout: Trajectory) -> tuple[Tree, Trajectory]:
     """The newest frame of each stack, and the rest. The final row returns in the next rollout."""
     rollout = jax.tree.map(lambda field: field[:-1], rollout)
     rows = rollout._replace(timestep=rollout.timestep._replace(obs=None), extras={})
-    return rollout.timestep.obs[:, :, -1], rows
+    return jax.tree.map(lambda stacks: stacks[:, :, -1], rollout.timestep.obs), rows
 
 
 def bytes_per_observation(rollout: Trajectory) -> int:
@@ -38,22 +38,25 @@ class Ring:
 
     def init(self, rollout: Trajectory) -> RingState:
         """An empty ring for rollouts of these shapes."""
-        frames, rows = jax.eval_shape(_stored, rollout)
+        frames, rows = jax.tree.map(
+            lambda like: jax.ShapeDtypeStruct((self.length, *like.shape[1:]), like.dtype),
+            jax.eval_shape(_stored, rollout),
+        )
         return RingState(
-            self.storage.create((self.length, *frames.shape[1:]), frames.dtype),
-            jax.tree.map(lambda like: jnp.zeros((self.length, *like.shape[1:]), like.dtype), rows),
+            self.storage.create(frames),
+            jax.tree.map(jnp.zeros_like, rows),
             head=jnp.int32(0),
             filled=jnp.int32(0),
         )
 
     def add(self, state: RingState, rollout: Trajectory) -> RingState:
         frames, rows = _stored(rollout)
-        times = (state.head + jnp.arange(len(frames))) % self.length
+        times = (state.head + jnp.arange(len(rows.action))) % self.length
         return RingState(
             self.storage.write(state.frames, times, frames),
             jax.tree.map(lambda old, new: old.at[times].set(new), state.rows, rows),
-            head=(state.head + len(frames)) % self.length,
-            filled=jnp.minimum(state.filled + len(frames), self.length),
+            head=(state.head + len(rows.action)) % self.length,
+            filled=jnp.minimum(state.filled + len(rows.action), self.length),
         )
 
     def sample(self, state: RingState, key: Array, count: int, rows: int) -> Trajectory:

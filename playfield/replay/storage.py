@@ -5,38 +5,44 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 
-from playfield.timestep import Array
+from playfield.timestep import Array, Tree
 
 
 class DeviceStorage:
-    """Frames are an array in the replay state, which donation updates in place."""
+    """Frames are arrays in the replay state, which donation updates in place."""
 
-    def create(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-        return jnp.zeros(shape, dtype)
+    def create(self, shapes: Tree) -> Tree:
+        return jax.tree.map(jnp.zeros_like, shapes)
 
-    def write(self, stored: Array, times: Array, frames: Array) -> Array:
-        return stored.at[times].set(frames, unique_indices=True)
+    def write(self, stored: Tree, times: Array, frames: Tree) -> Tree:
+        return jax.tree.map(
+            lambda old, new: old.at[times].set(new, unique_indices=True), stored, frames
+        )
 
-    def read(self, stored: Array, times: Array, envs: Array) -> Array:
+    def read(self, stored: Tree, times: Array, envs: Array) -> Tree:
         # Two indices, because a flat one overflows int32 at 300,000 Atari frames.
-        return stored[times, envs]
+        return jax.tree.map(lambda part: part[times, envs], stored)
 
 
 class HostStorage:
-    """Frames stay in a NumPy array, for replay that outgrows a GPU's memory."""
+    """Frames stay in NumPy arrays, for replay that outgrows a GPU's memory."""
 
-    def create(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self._frames = np.zeros(shape, dtype)
+    def create(self, shapes: Tree) -> None:
+        self.frames = {name: np.zeros(like.shape, like.dtype) for name, like in shapes.items()}
 
-    def write(self, stored: None, times: Array, frames: Array) -> None:
-        def put(times: Array, frames: Array) -> None:
-            self._frames[np.asarray(times)] = np.asarray(frames)
+    def write(self, stored: None, times: Array, frames: Tree) -> None:
+        def put(times: Array, frames: Tree) -> None:
+            for name, part in self.frames.items():
+                part[np.asarray(times)] = np.asarray(frames[name])
 
         io_callback(put, None, times, frames, ordered=True)
 
-    def read(self, stored: None, times: Array, envs: Array) -> Array:
-        def take(times: Array, envs: Array) -> np.ndarray:
-            return self._frames[np.asarray(times), np.asarray(envs)]
+    def read(self, stored: None, times: Array, envs: Array) -> Tree:
+        def take(times: Array, envs: Array) -> Tree:
+            return jax.tree.map(lambda part: part[np.asarray(times), np.asarray(envs)], self.frames)
 
-        result = jax.ShapeDtypeStruct(times.shape + self._frames.shape[2:], self._frames.dtype)
-        return io_callback(take, result, times, envs, ordered=True)
+        shapes = {
+            name: jax.ShapeDtypeStruct(times.shape + part.shape[2:], part.dtype)
+            for name, part in self.frames.items()
+        }
+        return io_callback(take, shapes, times, envs, ordered=True)

@@ -1,6 +1,6 @@
-"""Which env code this user has trained with.
+"""Which code this user has trained with.
 
-A run's settings can name a Python file or module. A stranger's run must not get it imported.
+A run's settings can name Python files and modules. A stranger's run must not get them imported.
 """
 
 import contextlib
@@ -11,19 +11,26 @@ from pathlib import Path
 from typing import Any
 
 
-def _marker(env_id: str, kwargs: dict[str, Any]) -> Path:
+def _marker(choice: Any) -> Path:
     state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    digest = hashlib.sha256(json.dumps([env_id, kwargs], sort_keys=True).encode()).hexdigest()
-    return Path(state, "playfield", "trained-envs", digest).expanduser()
+    digest = hashlib.sha256(json.dumps(choice, sort_keys=True).encode()).hexdigest()
+    return Path(state, "playfield", "trusted", digest).expanduser()
 
 
-def remember(env_id: str, kwargs: dict[str, Any]) -> None:
-    marker = _marker(env_id, kwargs)
-    # A read-only home only means that the env has to be named again.
+def remember(choice: Any) -> None:
+    """`choice` is plain data: a reference to code, with any arguments that it gets."""
+    marker = _marker(choice)
+    # A read-only home only means that the code has to be named again.
     with contextlib.suppress(OSError):
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
 
 
-def is_remembered(env_id: str, kwargs: dict[str, Any]) -> bool:
-    return _marker(env_id, kwargs).exists()
+def is_remembered(choice: Any) -> bool:
+    return _marker(choice).exists()
+
+
+def may_import(reference: Any) -> bool:
+    """Not if its file has gone, so that a class which has moved can be given another way."""
+    place = str(reference).rpartition(":")[0]
+    return is_remembered(reference) and (not place.endswith(".py") or Path(place).exists())

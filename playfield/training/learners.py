@@ -14,6 +14,7 @@ from playfield.networks.network import Network
 from playfield.replay.episodes import finished_episodes
 from playfield.replay.ring import Ring
 from playfield.timestep import Array, Clock, Trajectory, Tree
+from playfield.training.reward_scale import scaled
 
 DEFAULT_CAPACITY = 100_000
 
@@ -55,7 +56,9 @@ class RolloutLearner:
         clock: Clock,
         due: Array,
     ) -> tuple[LearnerState, Report]:
-        agent, metrics = self.agent.update(network, state.agent, rollout, key, clock)
+        agent, metrics = self.agent.update(
+            network, state.agent, scaled(network, rollout), key, clock
+        )
         return LearnerState(agent, None), Report(due, metrics)
 
 
@@ -71,7 +74,7 @@ class EpisodeLearner(RolloutLearner):
     def check_room(self, longest_episode: int) -> None:
         if _rows_for_episode(self.agent, longest_episode) > self.ring.length:
             raise RunError(
-                f"an episode has run for {longest_episode:,} steps, and {self.agent.name} must "
+                f"an episode has run for {longest_episode:,} steps, and this agent must "
                 "keep all of it. Set a time limit with --env.max-episode-steps, or raise "
                 "--replay.capacity."
             )
@@ -91,7 +94,8 @@ class EpisodeLearner(RolloutLearner):
         episodes, waiting = finished_episodes(self.ring, stored, waiting, added, len(added))
 
         def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
-            return self.agent.update(network, agent, episodes, key, clock)
+            pieces = episodes._replace(piece=lambda index: scaled(network, episodes.piece(index)))
+            return self.agent.update(network, agent, pieces, key, clock)
 
         agent, report = _repeat(update, state.agent, jnp.minimum(episodes.count, 1))
         return LearnerState(agent, (stored, waiting)), report
@@ -128,7 +132,7 @@ class ReplayLearner(RolloutLearner):
         def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
             batch = self.ring.sample(stored, sample_key, self.windows, self.window_rows)
-            return self.agent.update(network, agent, batch, update_key, clock)
+            return self.agent.update(network, agent, scaled(network, batch), update_key, clock)
 
         agent, report = _repeat(update, state.agent, due)
         return LearnerState(agent, stored), report

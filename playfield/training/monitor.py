@@ -114,6 +114,9 @@ class Monitor:
         if episodes := self._episodes:
             values["episode/return"] = statistics.fmean(episode.score for episode in episodes)
             values["episode/length"] = statistics.fmean(episode.length for episode in episodes)
+            for key in {key for episode in episodes for key in episode.info}:
+                numbers = [episode.info[key] for episode in episodes if key in episode.info]
+                values[f"info/{key}"] = statistics.fmean(numbers)
         if self._now.steps > self._timed_from.steps:
             since = max(self._last_point, self._timed_from)
             values["speed/steps_per_second"] = self._now.speed_since(since)

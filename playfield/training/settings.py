@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from playfield import usercode
+from playfield.agents import AGENTS, agent_name
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
 from playfield.errors import UsageError, unknown
@@ -49,15 +51,28 @@ class Config:
     network: NetworkSettings
     replay: ReplaySettings
 
+    @property
+    def code(self) -> list[Any]:
+        """What names the user's own code, as `trust` remembers it."""
+        classes = [agent_name(type(self.agent)), str(self.network.torso)]
+        env = env_code(self.env_id, self.env)
+        return [*filter(usercode.is_reference, classes), *([env] if env else [])]
+
     def as_toml(self) -> dict[str, Any]:
         tables = {
             group: getattr(self, group).model_dump(exclude_none=True)
             for group in groups(type(self.agent))
             if group
         }
-        tables["agent"] = {"name": self.agent.name} | tables["agent"]
+        tables["agent"] = {"name": agent_name(type(self.agent))} | tables["agent"]
         tables["env"] = {"id": self.env_id} | tables["env"]
         return self.run.model_dump(exclude_none=True) | tables
+
+
+def env_code(env_id: str, settings: EnvSettings) -> list[Any] | None:
+    """None where opening the env runs only Gymnasium's own code, as it comes."""
+    is_plain = not usercode.is_reference(env_id) and not settings.wrappers
+    return None if is_plain else [env_id, settings.kwargs, settings.wrappers]
 
 
 def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
@@ -87,7 +102,7 @@ def read_layer(path: Path, agent: str) -> Layer:
     """A settings file. One that a run recorded may be used with another env."""
     layer = as_layer(read_toml(path))
     recorded_agent = layer.pop(("agent", "name"), agent)
-    if recorded_agent != agent:
+    if usercode.short_name(str(recorded_agent)) != usercode.short_name(agent):
         raise UsageError(f"{path} holds settings for {recorded_agent}, not for {agent}.")
     # What the recorded id stood for is left to the id that is given now.
     implied = as_layer({"env": EnvSource(str(layer.pop(("env", "id"), ""))).protocol})
@@ -96,33 +111,40 @@ def read_layer(path: Path, agent: str) -> Layer:
 
 def presets(agent: str, atari: bool) -> dict[str, Layer]:
     """An agent's presets for one kind of env. The first is the default."""
+    if agent not in AGENTS:
+        return {"fast": {}}
     tables = read_toml(Path(__file__).with_name("presets") / f"{agent}.toml")
     return {name: as_layer(table) for name, table in tables["atari" if atari else "other"].items()}
 
 
 def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
-    """Lays what the user chose over the preset, and that over the Atari protocol, if any."""
-    schemas = groups(agent)
+    """Lays what the user chose over what the env stands for, and that over the preset."""
+    name, schemas = agent_name(agent), groups(agent)
     known = [_dotted(group, key) for group in schemas for key in schemas[group].model_fields]
     for group, key in chosen:
         if group == "replay" and group not in schemas:
-            raise UsageError(f"{agent.name} has no replay, so it cannot take replay.{key}.")
+            raise UsageError(f"{name} has no replay, so it cannot take replay.{key}.")
         if _dotted(group, key) not in known:
-            advice = f"`playfield train {agent.name} --help` lists the settings."
+            advice = f"`playfield train {name} --help` lists the settings."
             raise unknown("setting", _dotted(group, key), known, advice)
 
-    available = presets(agent.name, source.is_atari)
+    available = presets(_nearest_built_in(agent), source.is_atari)
     preset = str(chosen.get(("", "preset"), next(iter(available))))
     if preset not in available:
-        advice = f"For {agent.name} on {source.id}, choose from: {', '.join(available)}."
+        advice = f"For {name} on {source.id}, choose from: {', '.join(available)}."
         raise unknown("preset", preset, available, advice)
 
-    layer = as_layer({"preset": preset, "env": source.protocol}) | available[preset] | chosen
+    layer = available[preset] | as_layer({"preset": preset, "env": source.protocol}) | chosen
     parsed: dict[str, Any] = {"replay": ReplaySettings()}
     for group, schema in schemas.items():
         values = {key: value for (owner, key), value in layer.items() if owner == group}
         parsed[group or "run"] = schema(**values)
     return Config(source.id, **parsed)
+
+
+def _nearest_built_in(agent: "type[Agent]") -> str:
+    """A user's subclass of an agent starts from that agent's presets."""
+    return next((name for name in map(agent_name, agent.__mro__) if name in AGENTS), "")
 
 
 def _dotted(group: str, key: str) -> str:

@@ -1,6 +1,7 @@
 """Assembles envs, network, agent and replay into `init` and `advance`."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from playfield.actors.collector import ActorState, Behaviour, Collector, CollectorState, Rollout
+from playfield.actors.perception import Sight
 from playfield.actors.policy import Policy
 from playfield.actors.seeds import Stream
 from playfield.actors.tally import Episode, Tally
@@ -23,6 +25,7 @@ from playfield.training.learners import (
     default_capacity,
     make_learner,
 )
+from playfield.training.reward_scale import ReturnSizes
 from playfield.training.settings import Config
 
 
@@ -31,6 +34,7 @@ class Learning(NamedTuple):
 
     network: Network
     learner: LearnerState
+    returns: ReturnSizes | None
     key: Array
 
     def behaviour(self, clock: Clock) -> Behaviour:
@@ -48,10 +52,11 @@ class RunState(NamedTuple):
 
 
 class Trainer:
-    """Building one checks that the parts fit, and allocates nothing large."""
+    """Building one checks that the parts fit and resets the envs, but allocates nothing large."""
 
     def __init__(self, config: Config, envs: VectorEnv, platform: str | None = None) -> None:
         agent, spec = config.agent, envs.spaces.spec
+        agent.check_actions(spec)
         on_cpu = (platform or jax.default_backend()) == "cpu"
         self._network = Network.build(config.network, agent.heads(spec), spec, on_cpu)
         agent = agent.fitted_to(self._network, envs.num_envs)
@@ -66,8 +71,10 @@ class Trainer:
         self.learn = jax.jit(self._learn, donate_argnames="learning")
         self._start = jax.jit(self._start_learning)
 
-        obs = jax.ShapeDtypeStruct((envs.num_envs, *spec.obs_shape), spec.obs_dtype)
-        learning, _, self._rollout_shapes = self._start.eval_shape(obs, *self._keys())
+        # Only a reset shows whether the env has action masks.
+        self._opening = envs.reset(Stream.ENVS.seeds(config.run.seed, envs.num_envs))
+        self.is_masked = self._opening.legal is not None
+        learning, _, self._rollout_shapes = self._start.eval_shape(self._opening, *self._keys())
         params = learning.learner.agent.params
         self.parameter_count = sum(leaf.size for leaf in jax.tree.leaves(params))
         self.working_bytes = self._working_bytes(learning)
@@ -84,8 +91,8 @@ class Trainer:
             self.replay_bytes = each * capacity
 
     def init(self) -> RunState:
-        timestep = self.collector.reset_envs(self.config.run.seed)
-        learning, actor, _ = self._start(timestep.obs, *self._keys())
+        timestep = self._opening._replace(obs=jax.device_put(self._opening.obs))
+        learning, actor, _ = self._start(timestep, *self._keys())
         store = jax.jit(lambda: self.learner.empty_store(self._rollout_shapes))()
         learning = learning._replace(learner=learning.learner._replace(store=store))
         tally = Tally.blank(self.collector.envs.num_envs)
@@ -110,23 +117,29 @@ class Trainer:
     def policy(self, state: RunState) -> Policy:
         """Valid until the next `advance`."""
         network, params = state.learning.network, state.learning.learner.agent.params
-        return Policy(self.config.agent, network, params, self.collector.envs.spaces)
+        return Policy(
+            self.config.agent, network, params, self.collector.envs.spaces, self.is_masked
+        )
 
     def _keys(self) -> list[Array]:
         streams = Stream.NETWORK, Stream.LEARNING, Stream.ACTING
         return [stream.key(self.config.run.seed) for stream in streams]
 
     def _start_learning(
-        self, obs: Array, network_key: Array, learning_key: Array, acting_key: Array
+        self, opening: TimeStep, network_key: Array, learning_key: Array, acting_key: Array
     ) -> tuple[Learning, ActorState, Trajectory]:
         """Also gives a blank trajectory, from whose shapes replay is sized."""
-        network = self._network.having_seen(obs)
+        network, returns = self._network.having_seen(opening.obs), None
+        if self.config.env.scale_rewards:
+            returns = ReturnSizes.blank(len(opening.first))
+            network = network.replace(reward_scale=returns.scale)
         agent = self.config.agent.init(network, network_key)
-        learning = Learning(network, LearnerState(agent, None), learning_key)
+        learning = Learning(network, LearnerState(agent, None), returns, learning_key)
         behaviour = learning.behaviour(Clock(jnp.float32(0), jnp.float32(1)))
-        actor = self.collector.blank_actor(behaviour, acting_key)
-        zeros = jnp.zeros((self.config.agent.rollout_length + 1, len(obs)))
-        rollout = Rollout(actor, TimeStep(obs, zeros, zeros, zeros > 0, zeros > 0))
+        actor = self.collector.blank_actor(behaviour, Sight.of(opening), acting_key)
+        rows = self.config.agent.rollout_length + 1
+        outcomes = jax.tree.map(lambda row: row[None].repeat(rows, 0), opening._replace(obs=None))
+        rollout = Rollout(actor, outcomes._replace(obs=opening.obs))
         shapes = jax.eval_shape(self.collector.trajectory, behaviour, rollout)
         return learning, actor, jax.tree.map(jnp.zeros_like, shapes)
 
@@ -135,20 +148,29 @@ class Trainer:
     ) -> tuple[Learning, Report]:
         trajectory = self.collector.trajectory(learning.behaviour(clock), rollout)
         key, update_key = jax.random.split(learning.key)
-        network = learning.network
+        network, returns = learning.network, learning.returns
+        if returns is not None:
+            returns = returns.updated(trajectory.timestep, self.config.agent.gamma)
+            network = network.replace(reward_scale=returns.scale)
         learner, report = self.learner.learn(
             network, learning.learner, trajectory, update_key, clock, due
         )
+        if returns is not None:
+            report.sums["value/reward_scale"] = report.updates * returns.scale
         # Statistics move only now, so that the update saw the inputs that the actor saw.
         # Neighbouring frames add little, so one of each stack is enough.
-        frames = trajectory.timestep.obs[1 :: network.spec.frame_stack, :, -1]
-        network = network.having_seen(jax.lax.collapse(frames, 0, 2))
-        return Learning(network, learner, key), report
+        frames = jax.tree.map(
+            lambda stacks: jax.lax.collapse(stacks[1 :: network.spec.frame_stack, :, -1], 0, 2),
+            trajectory.timestep.obs,
+        )
+        return Learning(network.having_seen(frames), learner, returns, key), report
 
     def _working_bytes(self, learning: Learning) -> int:
         """An estimate of all but replay: parameters with gradients, a rollout and one batch."""
         batch = self.config.agent.rows_per_gradient(self._network, self.collector.envs.num_envs)
-        floats_per_row = self._network.spec.frame_stack * np.prod(self._network.spec.obs_shape)
+        spec = self._network.spec
+        pixels = sum(math.prod(image.shape) for image in spec.images)
+        floats_per_row = spec.frame_stack * (pixels + spec.numbers + sum(spec.categories))
         return int(
             2 * memory_budget.size_of((learning, self._rollout_shapes))
             + 16 * batch * floats_per_row

@@ -1,0 +1,41 @@
+"""From stored observations to the floats that a torso takes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from playfield.networks.standardise import Statistics
+from playfield.timestep import Array, Spec
+
+
+def as_inputs(
+    spec: Spec, statistics: dict[str, Statistics], obs: dict[str, Array]
+) -> dict[str, Array]:
+    """[T, B, frame stack, ...] -> [T * B, ...]: each image, and a "vector" of all the rest."""
+    inputs = {}
+    for name, image in spec.named_images.items():
+        if statistics:
+            inputs[name] = statistics[name].standardise(obs[name], resolution=image.span / 255)
+        else:
+            inputs[name] = obs[name] * jnp.float32(1 / image.span)
+    rest = []
+    if spec.numbers:
+        numbers = obs["numbers"]
+        rest.append(statistics["numbers"].standardise(numbers) if statistics else numbers)
+    if spec.categories:
+        rest.append(_one_hot(obs["categories"], spec.categories))
+    if rest:
+        inputs["vector"] = jnp.concatenate(rest, -1)
+    return {name: _stack_side_by_side(array) for name, array in inputs.items()}
+
+
+def _one_hot(indices: Array, counts: tuple[int, ...]) -> Array:
+    """[..., len(counts)] -> [..., sum(counts)]."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    value = np.concatenate([np.arange(count) for count in counts])
+    return (indices[..., owner] == value).astype(jnp.float32)
+
+
+def _stack_side_by_side(array: Array) -> Array:
+    array = jax.lax.collapse(jnp.moveaxis(array, 2, -2), array.ndim - 2)
+    return jax.lax.collapse(array, 0, 2)
