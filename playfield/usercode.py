@@ -57,7 +57,8 @@ def reference_to(thing: Any) -> str:
     # Importing a script to find a class would run the script, training and all.
     if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not thing:
         return f"<{name.rpartition('.')[2].strip('<>')} from Python>"
-    return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
+    file = None if module.__package__ else getattr(module, "__file__", None)
+    return f"{file or module.__name__}:{name}"
 
 
 def is_reference(text: str) -> bool:

@@ -35,7 +35,7 @@ def trained(agent, env, steps, network=None, **settings):
     ],
 )
 def test_values_are_the_true_ones(agent, env, steps, values):
-    policy = trained(agent, env, steps, {"activation": "tanh"})  # ReLU cannot leave an input of 0
+    policy = trained(agent, env, steps)
     learned = [policy.value([time]) for time in range(len(values))]
     assert learned == pytest.approx(values, rel=0.02)
 

@@ -44,7 +44,7 @@ def test_actions_that_start_at_minus_one(agent):
         def pay(self, action):
             return action == -1
 
-    assert trained(agent, Offset, 1_500, {"activation": "tanh"}).act([0]) == -1
+    assert trained(agent, Offset, 1_500).act([0]) == -1
     assert playfield.evaluate("run", env=Offset).mean == 1
 
 

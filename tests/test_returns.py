@@ -1,5 +1,6 @@
 """The estimators against worked values, and against slow readings of one episode at a time."""
 
+import jax
 import numpy as np
 import pytest
 from helpers import rows_of
@@ -18,7 +19,7 @@ def rollouts(draw):
     """Rows that start and stop in mid-episode, with some lost lives, and a value for each."""
     rows = rows_of(*draw(st.lists(an_episode, min_size=9, max_size=9)))
     start = draw(st.integers(0, 4))
-    rows = rows._make([None, *(field[start : start + ROWS] for field in rows[1:])])
+    rows = jax.tree.map(lambda field: field[start : start + ROWS], rows)
     lost_life = draw(st.integers(0, 2 * ROWS)) == np.arange(ROWS)[:, None]
     values = draw(st.lists(st.integers(-9, 9), min_size=ROWS, max_size=ROWS))
     return rows._replace(discount=rows.discount * ~lost_life), np.float32(values)[:, None]

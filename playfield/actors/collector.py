@@ -14,6 +14,9 @@ from playfield.errors import Diverged
 from playfield.networks.network import Network
 from playfield.timestep import Array, Clock, TimeStep, Trajectory, Tree
 
+# On a CPU this keeps a small step on one thread. Waking a second takes longer than the step.
+_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
 
 class Behaviour(NamedTuple):
     """What stays fixed during a rollout."""
@@ -55,7 +58,7 @@ class Rollout(NamedTuple):
 class Collector:
     def __init__(self, envs: VectorEnv, agent: Agent, clip_rewards: bool) -> None:
         self.envs, self._agent, self._clip_rewards = envs, agent, clip_rewards
-        self.step = jax.jit(self._step, donate_argnames="actor")
+        self.step = jax.jit(self._step, donate_argnames="actor", compiler_options=_IN_ORDER)
 
     def blank_actor(self, behaviour: Behaviour, sight: Sight, key: Array) -> ActorState:
         recall = Recall.blank(behaviour.network, self.envs.num_envs)
@@ -75,11 +78,14 @@ class Collector:
             if action.dtype.kind == "f" and not np.isfinite(action).all():
                 raise Diverged("an action", tally.steps)
             timestep = self.envs.step(action)
-            timesteps.append(timestep._replace(obs=None))
+            timesteps.append(TimeStep(None, *timestep[1:]))
             infos += self.envs.final_infos
-        timestep = _with_obs_on_device(timestep)
+        # This row also starts the next rollout, and is sent only once.
+        timestep = timestep._replace(obs=to_device(timestep.obs))
         outcomes = stack_rows(timesteps)
-        tally, episodes = tally.after(jax.tree.map(lambda field: field[1:], outcomes), infos)
+        tally, episodes = tally.after(
+            TimeStep(None, *(field[1:] for field in outcomes[1:5])), infos
+        )
         rollout = Rollout(actor, outcomes._replace(obs=timestep.obs))
         return CollectorState(actor, timestep, tally), rollout, episodes
 
@@ -117,6 +123,7 @@ def _written(rows: Row, index: Array, row: Row) -> Row:
     )
 
 
-def _with_obs_on_device(timestep: TimeStep) -> TimeStep:
-    """For the row that ends one rollout and starts the next, so that it is sent only once."""
-    return timestep._replace(obs=jax.device_put(timestep.obs))
+@jax.jit
+def to_device(tree: Tree) -> Tree:
+    """Several times faster than `jax.device_put` on small arrays."""
+    return jax.tree.map(jnp.copy, tree)

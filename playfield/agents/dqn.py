@@ -32,12 +32,13 @@ class DQN(ReplayAgent):
     """Deep Q-learning from replay, with double, dueling and n-step as settings."""
 
     rollout_length: Count = 8
+    learning_rate: Positive = 5e-4
     max_grad_norm: Weight = 10.0
     batch_size: Count = 128
     """Transitions in an update."""
     sequence_length: Count = 16
     """With memory, a batch is made of sequences of this many transitions."""
-    target_period: Count = 500
+    target_period: Count = 250
     """Steps between copies to the target network."""
     n_step: Annotated[Count, Field(le=100)] = 3
     """Rewards summed before bootstrapping."""

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import marshal
 import multiprocessing
 import os
 import signal
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -168,7 +170,9 @@ def _joined(parts: Sequence[Any]) -> Any:
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
-        """A class that holds a lock gets a new one in each process."""
+        if isinstance(thing, types.CodeType):  # cloudpickle drops the file that tracebacks name
+            return marshal.loads, (marshal.dumps(thing),)
+        # A class that holds a lock gets a new one in each process.
         for make in threading.Lock, threading.RLock:
             if type(thing) is type(make()):
                 return make, ()

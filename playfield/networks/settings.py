@@ -42,8 +42,8 @@ class NetworkSettings(Settings):
     """Units in each layer of the MLP."""
     depth: Annotated[Count, Field(le=64)] = 2
     """Layers in the MLP."""
-    activation: Literal["relu", "tanh"] | None = None
-    """By default, ReLU with a CNN and tanh in a lone MLP."""
+    activation: Literal["relu", "tanh"] = "relu"
+    """In the built-in torsos."""
     shared: bool | None = None
     """Whether actor and critic share a torso and memory. By default they do on images."""
     standardise: bool = True
@@ -64,11 +64,8 @@ class NetworkSettings(Settings):
             )
         if not self.has_own_torso:
             self.refuse(["kwargs"], "is only for your own torso")
-        is_cnn = torso != "mlp" and bool(spec.images)
-        defaults = {"torso": torso, "activation": "relu" if is_cnn else "tanh", "shared": is_cnn}
-        return self.model_copy(
-            update={k: v for k, v in defaults.items() if getattr(self, k) is None}
-        )
+        shared = torso != "mlp" and bool(spec.images) if self.shared is None else self.shared
+        return self.model_copy(update={"torso": torso, "shared": shared})
 
     def __hash__(self) -> int:
         """Compiled code is cached by its settings, and `kwargs` is a dict."""

@@ -18,6 +18,7 @@ NATURE_KERNELS = ((8, 4, 0), (4, 2, 0), (3, 1, 0))  # side, stride and padding: 
 CNN_SIZES = {"nature": ((32, 64, 64), 512), "slim": ((16, 32, 32), 256)}  # channels and width
 LARGEST_MAP = 12  # a side beyond which the dense layer would hold nearly all the parameters
 JOIN_WIDTH = 256
+LIVE_BIAS = 0.01  # with none, ReLUs have no gradient at an observation that standardises to zeros
 CPU_CHUNK = 32  # images whose activations still fit in a CPU's cache
 MOST_CHUNKS = 16  # each is compiled apart, which runs faster than a loop
 
@@ -25,12 +26,15 @@ MOST_CHUNKS = 16  # each is compiled apart, which runs faster than a loop
 class MLP(nn.Module):
     widths: tuple[int, ...]
     activation: Callable[[Array], Array]
+    bias: float = 0.0
 
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
         features = inputs.reshape(len(inputs), -1)
+        bias_init = nn.initializers.constant(self.bias, jnp.float32)
         for width in self.widths:
-            features = self.activation(nn.Dense(width, kernel_init=HIDDEN_INIT)(features))
+            layer = nn.Dense(width, kernel_init=HIDDEN_INIT, bias_init=bias_init)
+            features = self.activation(layer(features))
         return features
 
 
@@ -86,14 +90,14 @@ def built_in_torso(
     settings: NetworkSettings, on_cpu: bool, name: str, inputs: dict[str, Array]
 ) -> Array:
     """A branch for each input, and a layer that joins them if there are several."""
-    activation = getattr(nn, str(settings.activation))
+    activation = getattr(nn, settings.activation)
     if settings.torso == "mlp":
         flat = [array.reshape(len(array), -1) for array in inputs.values()]
         inputs = {"vector": jnp.concatenate(flat, -1)}
 
     def branch(name: str, array: Array) -> Array:
         if array.ndim == 2:
-            return MLP((settings.width,) * settings.depth, activation, name=name)(array)
+            return MLP((settings.width,) * settings.depth, activation, LIVE_BIAS, name=name)(array)
         return CNN(*CNN_SIZES[str(settings.torso)], activation, on_cpu, name=name)(array)
 
     if len(inputs) == 1:

@@ -7,8 +7,6 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
-
 from playfield.actors.tally import Episode
 from playfield.errors import Diverged
 from playfield.rundir.log import RunLog
@@ -97,16 +95,16 @@ class Monitor:
         return time.monotonic() - self._clock_zero
 
     def _read_report(self) -> None:
-        report, self._unread = jax.device_get(self._unread), None
-        if report is None or not report.updates:
+        report, self._unread = self._unread, None
+        if report is None or not (updates := int(report.updates)):
             return
         sums = {tag: float(value) for tag, value in report.sums.items()}
         for tag, value in sums.items():
             if not math.isfinite(value):
                 raise Diverged(tag, self._now.steps)
         self._sums.update(sums)
-        self._summed_updates += int(report.updates)
-        self._updates += int(report.updates)
+        self._summed_updates += updates
+        self._updates += updates
 
     def _write_point(self) -> None:
         """Means over the episodes and updates since the last point."""

@@ -8,7 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from playfield.actors.collector import ActorState, Behaviour, Collector, CollectorState, Rollout
+from playfield.actors.collector import (
+    ActorState,
+    Behaviour,
+    Collector,
+    CollectorState,
+    Rollout,
+    to_device,
+)
 from playfield.actors.perception import Sight
 from playfield.actors.policy import Policy
 from playfield.actors.seeds import Stream
@@ -91,7 +98,7 @@ class Trainer:
             self.replay_bytes = each * capacity
 
     def init(self) -> RunState:
-        timestep = self._opening._replace(obs=jax.device_put(self._opening.obs))
+        timestep = self._opening._replace(obs=to_device(self._opening.obs))
         learning, actor, _ = self._start(timestep, *self._keys())
         store = jax.jit(lambda: self.learner.empty_store(self._rollout_shapes))()
         learning = learning._replace(learner=learning.learner._replace(store=store))
@@ -112,7 +119,7 @@ class Trainer:
         return RunState(learning, collector, rollouts), episodes, report
 
     def clock(self, steps: int) -> Clock:
-        return jax.device_put(Clock(np.float32(steps), np.float32(self.config.run.steps)))
+        return to_device(Clock(np.float32(steps), np.float32(self.config.run.steps)))
 
     def policy(self, state: RunState) -> Policy:
         """Valid until the next `advance`."""
