@@ -24,6 +24,7 @@ __all__ = [
     "check",
     "evaluate",
     "load",
+    "resume",
     "train",
 ]
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from playfield.agents.reinforce import Reinforce
     from playfield.commands.check import check
     from playfield.commands.evaluate import evaluate
+    from playfield.commands.resume import resume
     from playfield.commands.train import train
     from playfield.envs.settings import EnvSettings
     from playfield.networks.settings import NetworkSettings
@@ -53,6 +55,7 @@ _HOMES = {
     "load": "actors.policy",
     "check": "commands.check",
     "evaluate": "commands.evaluate",
+    "resume": "commands.resume",
     "train": "commands.train",
 }
 

@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer
 
 from playfield.errors import UsageError, unknown
 
+_PLAIN: pydantic.TypeAdapter[JsonValue] = pydantic.TypeAdapter(JsonValue)
+
 
 def _allow_exponent(value: Any) -> Any:
     """Lets a whole number be typed as 1e6."""
@@ -20,7 +22,17 @@ def _allow_exponent(value: Any) -> Any:
 
 
 def _from_json(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return json.loads(value)
+    for key, argument in value.items() if isinstance(value, dict) else []:
+        try:
+            _PLAIN.validate_python(argument)
+        except pydantic.ValidationError:
+            raise ValueError(
+                f"{key!r} is not plain JSON data, so the run could not record it. Fix it in a "
+                "factory, such as functools.partial(MyEnv, ...)"
+            ) from None
+    return value
 
 
 # TOML has no null, so a run records data as the JSON that is typed.

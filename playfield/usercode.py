@@ -6,8 +6,11 @@ a class in a notebook, is `<Name from Python>`.
 
 import contextlib
 import importlib
+import importlib.machinery
 import importlib.util
+import itertools
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -20,6 +23,7 @@ import cloudpickle
 from playfield.errors import PlayfieldError, UsageError, UserCodeError, WorkerTraceback, unknown
 
 T = TypeVar("T")
+_passed: dict[str, Any] = {}  # what only this process can reach, by its reference
 
 
 @contextlib.contextmanager
@@ -45,8 +49,8 @@ def users_traceback(error: BaseException) -> str:
     return "".join(report.format())
 
 
-def reference_to(thing: Any) -> str:
-    """A class, function or object as a run records it. Typed paths become absolute."""
+def reference_to(thing: Any, keep: bool = True) -> str:
+    """As a run records it, with typed paths made absolute. `find` needs the thing to be kept."""
     if isinstance(thing, str):
         place, _, name = thing.rpartition(":")
         if thing.endswith(".py"):
@@ -56,7 +60,12 @@ def reference_to(thing: Any) -> str:
     module = sys.modules.get(getattr(thing, "__module__", ""))
     # Importing a script to find a class would run the script, training and all.
     if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not thing:
-        return f"<{name.rpartition('.')[2].strip('<>')} from Python>"
+        name = name.rpartition(".")[2].strip("<>")
+        numbers = itertools.chain([""], (f" #{number}" for number in itertools.count(2)))
+        references = (f"<{name}{number} from Python>" for number in numbers)
+        return next(
+            each for each in references if not keep or _passed.setdefault(each, thing) is thing
+        )
     file = None if module.__package__ else getattr(module, "__file__", None)
     return f"{file or module.__name__}:{name}"
 
@@ -70,22 +79,20 @@ def is_importable(reference: str) -> bool:
 
 
 def short_name(reference: str) -> str:
-    return reference.rpartition(":")[2].removeprefix("<").removesuffix(" from Python>")
+    return re.sub(r"^<|( #\d+)? from Python>$", "", reference.rpartition(":")[2])
 
 
 def find_class(reference: str, base: type[T], may_import: bool = True) -> type[T]:
     """What cannot or may not be imported is looked for among the classes that are defined."""
     place, name = reference.rpartition(":")[0], short_name(reference)
-    if place and may_import:
+    if reference in _passed or (place and may_import):
         found = find(reference)
         if not (isinstance(found, type) and issubclass(found, base)):
             raise UsageError(f"{reference} is not a subclass of {base.__module__}.{base.__name__}.")
         return found
     defined = [kind for kind in _subclasses(base) if kind.__name__ == name]
-    # Playfield's own classes, and those of other libraries, may share the name.
-    own = [kind for kind in defined if not is_importable(reference_to(kind))] or [
-        kind for kind in defined if not kind.__module__.startswith(("playfield.", "flax."))
-    ]
+    # Playfield's and Flax's own classes may share the name.
+    own = [kind for kind in defined if not kind.__module__.startswith(("playfield.", "flax."))]
     if not own:
         raise UsageError(
             f"this run needs the class {reference}, which is not imported unasked. If you trust "
@@ -95,6 +102,10 @@ def find_class(reference: str, base: type[T], may_import: bool = True) -> type[T
 
 
 def find(reference: str) -> Any:
+    if reference in _passed:
+        return _passed[reference]
+    if not is_importable(reference):
+        raise UsageError(f"this run needs {reference}, so it must be passed from Python again.")
     place, _, name = reference.rpartition(":")
     members = callables_in(place)
     if name not in members:
@@ -106,13 +117,25 @@ def callables_in(place: str) -> dict[str, Any]:
     return {name: member for name, member in vars(import_place(place)).items() if callable(member)}
 
 
+def local_home(reference: str) -> Path | None:
+    """The working directory, if the module that is named would come from there."""
+    place = reference.rpartition(":")[0]
+    top = place.partition(".")[0]
+    if not top.isidentifier() or place.endswith(".py"):
+        return None
+    return Path.cwd() if importlib.machinery.PathFinder.find_spec(top, [str(Path.cwd())]) else None
+
+
 def import_place(place: str) -> ModuleType:
     """Imports a module or a .py file, with its neighbours and the working directory in reach."""
     path = Path(place).expanduser().resolve()
     is_file = place.endswith(".py")
-    for folder in [Path.cwd(), path.parent] if is_file else [Path.cwd()]:
-        if str(folder) not in sys.path:
-            sys.path.insert(0, str(folder))
+    # Only the folder of what was named goes first, so no other can replace an installed module.
+    home = path.parent if is_file else local_home(f"{place}:")
+    if home and str(home) not in sys.path[:1]:
+        sys.path.insert(0, str(home))
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     with users_code(f"importing {place}"):
         if is_file:
             return _import_file(path)

@@ -11,6 +11,8 @@ from playfield.actors.collector import Rollout
 from playfield.agents import agent_class
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
+from playfield.rundir import checkpoints
+from playfield.rundir.folder import RunFolder
 from playfield.timestep import TimeStep
 from playfield.training.settings import as_layer, resolve
 from playfield.training.trainer import Trainer
@@ -86,3 +88,17 @@ def assert_trees_close(actual, expected, tolerance=0.0):
         np.testing.assert_allclose(left, right, rtol=tolerance, atol=tolerance)
 
     jax.tree.map(compare, actual, expected)
+
+
+def outcome(run):
+    """All that two equal runs share: the last checkpoint's arrays, the episodes and the curves."""
+    folder = RunFolder(Path(run))
+    _, state = checkpoints.load(checkpoints.path_of(folder, checkpoints.steps(folder)[0]))
+    log = events(run)
+    curves = {
+        tag: [(point.step, point.value) for point in log.Scalars(tag)]
+        for tag in log.Tags()["scalars"]
+        if not tag.startswith("speed/")
+    }
+    arrays = jax.tree.map(lambda array: array.tobytes(), state["run"])
+    return arrays, logged_episodes(run), curves

@@ -1,6 +1,7 @@
 """Tiny envs whose true values are known."""
 
 import copy
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -154,6 +155,18 @@ class Breaks(Counter):
         return 1.0
 
 
+class Slow(Probe):
+    length = 100
+
+    def __init__(self, delay):
+        self.delay = delay
+
+    def pay(self, action):
+        if self.delay:
+            time.sleep(self.delay)
+        return 1.0
+
+
 class Echo(gym.Env):
     """Has any spaces, shows random observations, and notes the actions that it gets."""
 
@@ -206,8 +219,10 @@ class Masked(Probe):
         return {"action_mask": self.mask()} if self.source == "info" else {}
 
     def _observation(self):
-        time = np.float32([self.time])
-        return {"action_mask": self.mask(), "time": time} if self.source == "observation" else time
+        clock = np.float32([self.time])
+        return (
+            {"action_mask": self.mask(), "time": clock} if self.source == "observation" else clock
+        )
 
     def pay(self, action):
         return self.time * [1.0, 9.0, 2.0][action]

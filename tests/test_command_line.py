@@ -68,7 +68,7 @@ def test_a_run_leaves_its_settings_logs_and_policy(agent, run):
     for tag in SHARED_TAGS:
         steps = [point.step for point in events(folder).Scalars(tag)]
         assert steps == sorted(set(steps))
-    assert tags["tensors"] == ["settings/text_summary"]
+    assert tags["tensors"] == ["settings"]
 
     result = json.loads(run(f"eval {folder} --episodes 3 --json"))
     assert result["returns"] == result["lengths"]
@@ -167,7 +167,7 @@ def test_a_diverged_run_stops_and_saves_no_broken_policy(agent, run):
     line = f"train {agent} CartPole-v1 --agent.learning-rate 1e30 --log-every 1e9 --run-dir run"
     assert "training diverged" in run(line, status=1)
     assert json.loads(Path("run/summary.json").read_text())["steps"] < 5_000
-    assert not list(Path("run/checkpoints").iterdir())
+    assert not Path("run/checkpoints").exists()
 
 
 @pytest.mark.parametrize(

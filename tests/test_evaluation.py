@@ -121,3 +121,11 @@ def test_a_moved_run_opens_and_a_damaged_or_newer_one_is_named():
     arrays.save(path, {"format_version": arrays.FORMAT_VERSION + 1}, {})
     with pytest.raises(playfield.UsageError, match="Upgrade Playfield"):
         playfield.load("moved")
+
+
+def test_a_module_is_trusted_only_where_it_was_trained_with(monkeypatch):
+    train("probes:Counter")
+    Path("run/probes.py").touch()
+    monkeypatch.chdir("run")
+    with pytest.raises(playfield.UsageError, match="If you trust it"):
+        playfield.evaluate(".")

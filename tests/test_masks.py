@@ -79,3 +79,10 @@ def test_a_bad_mask_is_named(mask, message):
     with pytest.raises(playfield.RunError, match=f"env 0, step 1 .*{message}"):
         envs.step(np.int32([1]))
     assert open_envs(Bad, action_masks=False).reset([0]).legal is None
+
+
+@pytest.mark.parametrize("mask", [[0, 1], property(lambda self: [0, 1]), lambda self: [0, 1]])
+@pytest.mark.parametrize("name", ["action_mask", "action_masks"])
+def test_a_mask_is_found_under_either_name_and_through_wrappers(name, mask):
+    envs = open_envs(type("Env", (probes.Counter,), {name: mask}), wrappers="OrderEnforcing")
+    assert envs.reset([0]).legal.tolist() == [[False, True]]

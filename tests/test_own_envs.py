@@ -59,6 +59,7 @@ def test_actions_that_start_at_minus_one(agent):
         (1, None, "the reward is None"),
         (1, [1, 2], r"the reward is \[1, 2\]"),
         (2, None, "terminated is None"),
+        (2, -0.5, "terminated is -0.5, not True or False"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:overflow")
@@ -125,13 +126,28 @@ def test_arguments_and_wrappers_hold_in_training_and_evaluation(run):
     assert "name them again" in run(f"eval run --env {PROBES}:Counter", status=2)
 
 
-def test_a_wrapper_class_from_python():
-    class Doubles(gym.RewardWrapper):
-        def reward(self, reward):
-            return 2 * reward
+def test_wrappers_from_python_are_the_very_ones_passed():
+    def adding(amount):
+        class Adds(gym.RewardWrapper):
+            def reward(self, reward):
+                return reward + amount
 
-    rows = played(open_envs(probes.Counter, wrappers=[Doubles, {Doubles: {}}]), 2)
-    assert [row.reward.item() for row in rows] == [0, 4, 8]
+        return Adds
+
+    ten, _ = adding(10), adding(1000)
+    wrappers = [ten, {adding(100): {}}, lambda env: gym.wrappers.TimeLimit(env, 1)]
+    row = played(open_envs(probes.Counter, wrappers=wrappers), 1)[1]
+    assert (row.reward.item(), row.last.item()) == (111, True)
+
+
+def test_what_would_go_wrong_in_silence_is_refused():
+    with pytest.raises(playfield.UsageError, match="remove the wrapper NormalizeObservation"):
+        open_envs(lambda: gym.wrappers.NormalizeObservation(probes.Counter()))
+    env = probes.Counter()
+    with pytest.raises(playfield.UsageError, match="same env twice"):
+        open_envs(SyncVectorEnv([lambda: env] * 2))
+    with pytest.raises(playfield.UsageError, match="'length' is not plain JSON"):
+        open_envs(probes.Counter, kwargs={"length": (3, 4)})
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))

@@ -152,6 +152,7 @@ def test_actions_are_shifted_scaled_and_kept_legal():
     assert np.array(decoded(box, [[0, 5, -5], [3, -5, 5]])).tolist() == [[15, 5, -5], [20, 0, 5]]
     (matrix,) = decoded(Box(0, 10, (2, 3), np.int16), [[-1, -0.45, 0, 0.5, 1, 9]])
     assert (matrix.tolist(), matrix.dtype) == ([[0, 3, 5], [8, 10, 10]], np.int16)
+    assert decoded(Box(0, np.inf, (1,), np.int32), [[0.9]])[0].tolist() == [1]
     mixed = Dict(a=Box(0, 2, (1,)), b=Tuple([MultiDiscrete([[2], [3]], start=[[5], [-1]])]))
     (action,) = decoded(mixed, [[1, 2, 0.5]])
     assert (action["a"].tolist(), action["b"][0].tolist()) == ([1.5], [[6], [1]])

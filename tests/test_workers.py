@@ -12,7 +12,7 @@ from pathlib import Path
 import probes
 import psutil
 import pytest
-from helpers import assert_trees_close, open_envs
+from helpers import PROBES, assert_trees_close, open_envs
 from test_own_envs import played
 
 import playfield
@@ -46,13 +46,12 @@ def test_workers_give_the_same_rows_and_load_no_jax():
 
 @pytest.mark.parametrize(("delay", "in_workers"), [(0, False), (0.002, True)])
 def test_workers_are_used_when_they_pay(delay, in_workers, monkeypatch):
-    class Slow(probes.Counter):
-        def pay(self, action):
-            return (delay and time.sleep(delay)) or 1.0
-
     monkeypatch.setattr(workers, "_cores", lambda: 2)
-    with contextlib.closing(open_envs(Slow, num_envs=4)) as envs:
+    settings = {"num_envs": 4, "kwargs": {"delay": delay}}
+    with contextlib.closing(open_envs(f"{PROBES}:Slow", **settings)) as envs:
         assert isinstance(envs, workers.WorkerEnvs) == in_workers
+    # A script's own class may depend on what the script has done.
+    assert not isinstance(open_envs(probes.Slow, **settings), workers.WorkerEnvs)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +59,7 @@ def test_workers_are_used_when_they_pay(delay, in_workers, monkeypatch):
     [
         ("raise", "env [0-3], step 3 .*step raised Stuck"),
         ("exit", "the worker of envs . to . exited with status 7"),
-        ("kill", "was killed by SIGKILL"),
+        ("kill", "was killed by signal 9"),
         ("hang", "has not answered in 0.5 seconds"),
     ],
 )

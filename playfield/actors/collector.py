@@ -10,6 +10,7 @@ from playfield.actors.perception import Recall, Sight, perceive
 from playfield.actors.tally import Episode, Tally, stack_rows
 from playfield.agents.base import Agent
 from playfield.envs.base import VectorEnv
+from playfield.envs.journal import Journal
 from playfield.errors import Diverged
 from playfield.networks.network import Network
 from playfield.timestep import Array, Clock, TimeStep, Trajectory, Tree
@@ -47,6 +48,12 @@ class CollectorState(NamedTuple):
     timestep: TimeStep  # not acted on yet
     tally: Tally
 
+    def cut(self, envs: np.ndarray) -> "CollectorState":
+        """Ends these envs' episodes here, as a time limit would, and forgets their scores."""
+        steps, scores, lengths = self.tally
+        timestep = self.timestep._replace(last=self.timestep.last | envs)
+        return CollectorState(self.actor, timestep, Tally(steps, scores * ~envs, lengths * ~envs))
+
 
 class Rollout(NamedTuple):
     """A rollout as it was gathered, in parts. `Collector.trajectory` joins them."""
@@ -58,6 +65,7 @@ class Rollout(NamedTuple):
 class Collector:
     def __init__(self, envs: VectorEnv, agent: Agent, clip_rewards: bool) -> None:
         self.envs, self._agent, self._clip_rewards = envs, agent, clip_rewards
+        self.journal = Journal(envs)
         self.step = jax.jit(self._step, donate_argnames="actor", compiler_options=_IN_ORDER)
 
     def blank_actor(self, behaviour: Behaviour, sight: Sight, key: Array) -> ActorState:
@@ -77,7 +85,7 @@ class Collector:
             action = np.asarray(action)
             if action.dtype.kind == "f" and not np.isfinite(action).all():
                 raise Diverged("an action", tally.steps)
-            timestep = self.envs.step(action)
+            timestep = self.journal.step(action)
             timesteps.append(TimeStep(None, *timestep[1:]))
             infos += self.envs.final_infos
         # This row also starts the next rollout, and is sent only once.

@@ -112,11 +112,7 @@ def load(run: str | Path, checkpoint: Literal["last", "best"] = "last") -> Polic
 
     An agent or torso of the user's own is imported only if they have trained with it here.
     """
-    path = RunFolder.existing(run).policy(checkpoint)
-    if not path.exists():
-        reason = "needs --eval-every" if checkpoint == "best" else "is first saved after a minute"
-        raise UsageError(f"{run} has no {checkpoint} checkpoint, which {reason} in training.")
-    data, saved = arrays.load(path)
+    data, saved = arrays.load(RunFolder.existing(run).saved_policy(checkpoint))
     saved = jax.device_put(saved)
     agent = agent_class(data["agent"], trust.may_import(data["agent"]))(**data["agent_settings"])
     spaces = Spaces.from_data(data["spaces"])

@@ -81,6 +81,11 @@ def check(env: EnvLike, *, env_settings: EnvSettings | Mapping[str, Any] | None 
                 _ask_gymnasium(report, envs.envs[0])
     except PlayfieldError as error:
         report.problems.append(f"{error}\n{users_traceback(error)}".strip())
+    if report.ok and config.env.num_envs > settings.num_envs:
+        try:
+            source.open(settings.model_copy(update={"num_envs": 2})).close()
+        except PlayfieldError as error:
+            report.advice.append(f"two copies cannot be made, so add --env.num-envs 1: {error}")
     return report
 
 

@@ -21,7 +21,9 @@ from playfield.rundir.folder import RunFolder
 from playfield.training.loop import Result
 from playfield.training.memory_budget import readable
 from playfield.training.monitor import SCORE_EPISODES, Status
+from playfield.training.saver import Restored
 from playfield.training.trainer import Trainer
+from playfield.training.transfer import Transfer
 
 BAR_SECONDS = 0.25
 LINE_SECONDS = 10.0
@@ -31,10 +33,26 @@ class Display:
     def __init__(self, trainer: Trainer, source: EnvSource, folder: RunFolder, quiet: bool) -> None:
         self._trainer, self._config = trainer, trainer.config
         self._source, self._folder = source, folder
-        # Names and paths are the user's text, so nothing in them is read as markup.
-        self._console = Console(
-            markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet
-        )
+        self._console = _console(quiet)
+
+    def say(self, label: str, text: str) -> None:
+        self._console.print(as_lines({label: text}))
+
+    def restored(self, restored: Restored) -> None:
+        for reason in restored.damaged:
+            self.say("skipped", reason)
+        self.say("resumed", f"from the checkpoint at step {restored.state.steps:,}")
+        if restored.restarted:
+            self.say(
+                "restarted",
+                f"the episodes of {restored.restarted} of {self._config.env.num_envs} envs, which "
+                "did not repeat from their seeds or were not replayed. All else is restored",
+            )
+
+    def transferred(self, weights: Transfer) -> None:
+        frozen = "; the torso is frozen" if self._config.run.freeze_torso else ""
+        self.say("taken", f"from {self._config.run.init_from}: {', '.join(weights.taken)}{frozen}")
+        self.say("fresh", ", ".join(weights.fresh) or "no layer")
 
     def opening(self) -> None:
         config = self._config
@@ -75,6 +93,7 @@ class Display:
     def closing(self, result: Result) -> None:
         headline = {
             "score": f"Reached {self._config.run.stop_at_score or 0:g}",
+            "plateau": f"No better in {self._config.run.patience} evaluations, so stopped",
             "interrupted": "Interrupted and saved",
         }.get(result.ending, "Finished")
         self._console.print(
@@ -96,6 +115,8 @@ class Display:
         folder = shlex.quote(str(self._folder.path))
         self._console.print("\nTry next:")
         if self._source.is_importable:
+            if result.ending == "interrupted":
+                self._console.print(f"  playfield resume {folder}")
             self._console.print(f"  playfield eval {folder}")
         else:
             self._console.print(f"  playfield.evaluate({str(self._folder.path)!r}, env=...)")
@@ -135,6 +156,20 @@ class Display:
             place = "host" if isinstance(ring.storage, HostStorage) else "device"
             text += f", and {readable(self._trainer.replay_bytes)} for replay on the {place}"
         return text
+
+
+def say_finished(result: Result, quiet: bool) -> Result:
+    folder = shlex.quote(str(result.run_dir))
+    _console(quiet).print(
+        f"This run has finished, after {result.steps:,} steps, so there is nothing to do. To "
+        f"extend it: playfield resume {folder} --steps N"
+    )
+    return result
+
+
+def _console(quiet: bool) -> Console:
+    """Names and paths are the user's text, so nothing in them is read as markup."""
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet)
 
 
 def _at_most_every(seconds: float, show: Callable[[Status], None]) -> Callable[[Status], None]:

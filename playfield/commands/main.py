@@ -4,16 +4,21 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from playfield import usercode
 from playfield.agents import AGENTS, agent_class
 from playfield.errors import PlayfieldError, RunError, UsageError, unknown
+
+if TYPE_CHECKING:
+    from playfield.commands.options import Parser
 
 HELP = f"""\
 Playfield: deep reinforcement learning on JAX.
 
 usage:
   playfield train AGENT ENV [options]   train an agent, and save the run in a folder
+  playfield resume RUN [--steps N]      continue a run, or extend it
   playfield eval RUN [options]          score a run's policy
   playfield check ENV                   try an env, and say what to mend
   playfield list                        show the agents, presets and games
@@ -58,37 +63,62 @@ def _train(words: Sequence[str]) -> None:
     )
 
 
+def _resume(words: Sequence[str]) -> None:
+    parser = _run_parser("resume", "Continues a run from its last checkpoint.")
+    parser.add_argument("--steps", metavar="N", help="a new budget, in all")
+    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    given = _read_run_options(parser, words)
+
+    from playfield.commands.resume import resume
+
+    resume(**given)
+
+
 def _eval(words: Sequence[str]) -> None:
-    from argparse import SUPPRESS
-
-    from playfield.commands.options import Parser, take_settings
-    from playfield.envs.settings import EnvSettings
-
-    parser = Parser("eval", "Scores a run's policy over whole episodes.", argument_default=SUPPRESS)
-    parser.add_argument("run", metavar="RUN", help="the run's folder")
+    parser = _run_parser("eval", "Scores a run's policy over whole episodes.")
     parser.add_argument("--episodes", metavar="N", help="how many [20]")
     parser.add_argument("--checkpoint", metavar="last|best", help="which policy [last]")
     parser.add_argument(
         "--sample", dest="greedy", action="store_false", help="draw actions as in training"
     )
     parser.add_argument("--seed", metavar="S", help="for the envs and for sampling [0]")
-    parser.add_argument("--env", metavar="ENV", help="name the run's env again")
     parser.add_argument("--json", action="store_true", help="print only JSON")
-    parser.add_argument(
-        "--import", metavar="FILE", action="append", help="where the run's own agent or torso is"
-    )
-    parser.add_settings({"env": EnvSettings})
-    given = parser.read(words)
-    given["env_settings"] = {key: value for (_, key), value in take_settings(given).items()}
+    given = _read_run_options(parser, words)
 
     from playfield.commands.evaluate import as_json, as_text, evaluate
 
     render = as_json if given.pop("json", False) else as_text
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
-        for place in given.pop("import", []):
-            usercode.import_place(place)
         evaluation = evaluate(**given)
     print(render(evaluation))
+
+
+def _run_parser(verb: str, description: str) -> "Parser":
+    """For a verb that opens a run's env."""
+    from argparse import SUPPRESS
+
+    from playfield.commands.options import Parser
+    from playfield.envs.settings import EnvSettings
+
+    parser = Parser(verb, description, argument_default=SUPPRESS, usage="%(prog)s RUN [options]")
+    parser.add_argument("run", metavar="RUN", help="the run's folder")
+    parser.add_argument("--env", metavar="ENV", help="name the run's env again")
+    parser.add_argument(
+        "--import", metavar="FILE", action="append", help="where the run's own agent or torso is"
+    )
+    parser.add_settings({"env": EnvSettings})
+    return parser
+
+
+def _read_run_options(parser: "Parser", words: Sequence[str]) -> dict[str, Any]:
+    from playfield.commands.options import take_settings
+
+    given = parser.read(words)
+    given["env_settings"] = {key: value for (_, key), value in take_settings(given).items()}
+    with contextlib.redirect_stdout(sys.stderr):
+        for place in given.pop("import", []):
+            usercode.import_place(place)
+    return given
 
 
 def _check(words: Sequence[str]) -> None:
@@ -119,6 +149,7 @@ def _list(words: Sequence[str]) -> None:
 
 VERBS: dict[str, Callable[[Sequence[str]], None]] = {
     "train": _train,
+    "resume": _resume,
     "eval": _eval,
     "check": _check,
     "list": _list,

@@ -2,26 +2,21 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from playfield import usercode
-from playfield.actors.evaluation import evaluation_envs
 from playfield.agents import agent_class, agent_name
 from playfield.agents.base import Agent
-from playfield.commands.display import Display
+from playfield.commands.launch import launch
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike, EnvSource
 from playfield.networks.settings import NetworkSettings
 from playfield.replay.settings import ReplaySettings
-from playfield.rundir import trust
 from playfield.rundir.folder import RunFolder
 from playfield.settings import given
-from playfield.training import signals
-from playfield.training.loop import Loop, Result
+from playfield.training.loop import Result
 from playfield.training.settings import Layer, as_layer, read_layer, resolve
-from playfield.training.trainer import Trainer
 
 
 def train(
@@ -36,6 +31,10 @@ def train(
     stop_at_score: float | None = None,
     eval_every: float | None = None,
     eval_episodes: int | None = None,
+    patience: int | None = None,
+    checkpoint_every: float | None = None,
+    init_from: str | Path | None = None,
+    freeze_torso: bool | None = None,
     log_every: float | None = None,
     agent_settings: Mapping[str, Any] | None = None,
     env_settings: EnvSettings | Mapping[str, Any] | None = None,
@@ -43,7 +42,7 @@ def train(
     replay: ReplaySettings | Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Result:
-    """Trains an agent, and saves the run in a folder.
+    """Trains an agent, and saves the run in a folder. The same call on that folder continues it.
 
     `agent` is a name, or settings such as `PPO(gamma=0.9)`. `env` is a name, a class, a factory,
     an env or a vector env. The rest are the options of `playfield train`. Whatever is not given,
@@ -56,6 +55,10 @@ def train(
         "stop_at_score": stop_at_score,
         "eval_every": eval_every,
         "eval_episodes": eval_episodes,
+        "patience": patience,
+        "checkpoint_every": checkpoint_every,
+        "init_from": init_from and str(init_from),
+        "freeze_torso": freeze_torso,
         "log_every": log_every,
     }
     own_settings = given("agent", agent) if isinstance(agent, Agent) else {}
@@ -86,27 +89,4 @@ def train_with(
     from_file = read_layer(Path(config_file).expanduser(), name) if config_file else {}
     config = resolve(agent, source, from_file | chosen)
     label = f"{usercode.short_name(name)}-{usercode.short_name(source.id).removeprefix('ALE/')}"
-    folder = RunFolder.choose(run_dir, label)
-    if source.built is not None:
-        config.run.refuse(["eval_every"], "needs envs of its own. Pass a class or a factory")
-
-    with ExitStack() as stack:
-        envs = stack.enter_context(closing(source.open(config.env)))
-        trainer = Trainer(config, envs)
-        config = trainer.config
-        judges = None
-        if config.run.eval_every:
-            judges = evaluation_envs(source, config.env, config.run.eval_episodes)
-            stack.callback(judges.close)
-
-        # Nothing is written until all of the above has passed its checks.
-        interrupted = stack.enter_context(signals.deferred())
-        folder.create(config.as_toml())
-        for code in config.code:
-            trust.remember(code)
-        display = Display(trainer, source, folder, quiet)
-        display.opening()
-        with display.progress() as show:
-            result = Loop(trainer, folder, judges, started, interrupted).run(show)
-        display.closing(result)
-    return result
+    return launch(RunFolder.choose(run_dir, label), source, config, quiet, started)

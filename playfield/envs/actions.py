@@ -97,8 +97,8 @@ class _Amounts:
     def __init__(self, space: spaces.Box, column: int) -> None:
         self._space, self.columns = space, slice(column, column + space.low.size)
         low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-        # The largest float32 is a common way to write that there is no bound.
-        bounded = space.bounded_below & space.bounded_above & (high / 2 - low / 2 < 1e30)
+        # A dtype's largest value is a common way to write that there is no bound.
+        bounded = high / 2 - low / 2 < (1e30 if space.low.dtype.kind == "f" else 2**14 - 1)
         low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
 

@@ -71,6 +71,8 @@ def protocol(env_id: str) -> dict[str, Any]:
 class AtariEnvs:
     """Gives one 84x84 grey frame a step; the actor stacks frames on the device."""
 
+    reseed_period: int | None = 8_000  # a re-seed loads the ROM again, which takes about 0.1 s
+
     def __init__(self, env_id: str, settings: EnvSettings) -> None:
         settings.refuse(
             ["kwargs", "wrappers", "workers", "resize", "greyscale", "image_layout"],
@@ -106,12 +108,16 @@ class AtariEnvs:
         reward, discount = np.zeros(self.num_envs), np.ones(self.num_envs, np.float32)
         return TimeStep(_as_obs(frames), reward, discount, ~self._ended, self._ended)
 
-    def step(self, actions: np.ndarray) -> TimeStep:
+    def step(self, actions: np.ndarray, orders: np.ndarray | None = None) -> TimeStep:
         # ALE hangs on an action that is out of range, and ignores Ctrl-C.
         if actions.min() < 0 or actions.max() >= self.spaces.spec.choices[0]:
             raise RunError(f"the actions {actions} are not all in {self.spaces.actions.space}.")
         frames, reward, terminated, truncated, info = self._ale.step(actions)
-        first, self._ended = self._ended, terminated | truncated
+        first = self._ended
+        if orders is not None and (seeded := orders >= 0).any():
+            frames, info = self._ale.reset(seed=orders[seeded], options={"reset_mask": seeded})
+            first, terminated, truncated = first | seeded, terminated & ~seeded, truncated & ~seeded
+        self._ended = terminated | truncated
         lost_life = (info["lives"] < self._lives) & ~first & self._life_loss
         self._lives = info["lives"]
         self.final_infos = [{}] * np.count_nonzero(self._ended)

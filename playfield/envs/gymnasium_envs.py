@@ -1,6 +1,7 @@
 """Gymnasium envs, stepped one after another in this process."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -8,9 +9,10 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 
+from playfield.envs.base import CARRY_ON, REST
 from playfield.envs.rows import Rows
 from playfield.envs.settings import EnvSettings
-from playfield.envs.spaces import Spaces
+from playfield.envs.spaces import MASK_NAMES, Spaces
 from playfield.errors import UsageError, UserCodeError
 from playfield.timestep import TimeStep
 from playfield.usercode import users_code
@@ -19,6 +21,8 @@ Maker: TypeAlias = Callable[[], gym.Env]
 
 
 class GymnasiumEnvs:
+    reseed_period: int | None = 1_000
+
     def __init__(
         self,
         makers: Sequence[Maker],
@@ -29,21 +33,16 @@ class GymnasiumEnvs:
         """Envs that are not `owned` are left open for the user who passed them."""
         self.num_envs = len(makers)
         self.envs: list[gym.Env] = []
-        cores: set[int] = set()
         with contextlib.ExitStack() as opened:
             for make in makers:
                 with users_code(f"creating env {first_index + len(self.envs)}"):
                     env = make()
                 check_interface(env)
-                if id(_core(env)) in cores:
-                    raise UsageError(
-                        "the factory returned the same env twice. Make a new one on each call, or "
-                        "use --env.num-envs 1."
-                    )
                 if owned:
                     opened.callback(getattr(env, "close", lambda: None))
+                    _refuse_normalisers(env)
                 self.envs.append(env)
-                cores.add(id(_core(env)))
+            check_distinct(self.envs)
             self.spaces = Spaces(env.observation_space, env.action_space, settings)
             self._opened = opened.pop_all()
         self._rows = Rows(self.spaces, [_mask_method(env) for env in self.envs], first_index)
@@ -57,12 +56,15 @@ class GymnasiumEnvs:
             self._start_episode(index, seed)
         return self._rows.finish()
 
-    def step(self, actions: np.ndarray) -> TimeStep:
+    def step(self, actions: np.ndarray, orders: np.ndarray | None = None) -> TimeStep:
         rows = self._rows
         rows.begin()
         for index, action in enumerate(self.spaces.actions.decode(actions)):
-            if rows.ended[index]:
-                self._start_episode(index, None)
+            order = CARRY_ON if orders is None else int(orders[index])
+            if order == REST:
+                continue
+            if order != CARRY_ON or rows.ended[index]:
+                self._start_episode(index, None if order == CARRY_ON else order)
                 continue
             try:  # `users_code` would cost as much as a small env's step
                 result = self.envs[index].step(action)
@@ -109,7 +111,35 @@ def _core(env: Any) -> Any:
     return getattr(env, "unwrapped", env)
 
 
+def check_distinct(envs: Sequence[Any]) -> None:
+    if len({id(_core(env)) for env in envs}) < len(envs):
+        raise UsageError(
+            "the factory returned the same env twice. Make a new one on each call, or use "
+            "--env.num-envs 1."
+        )
+
+
+def _refuse_normalisers(env: Any) -> None:
+    while isinstance(env, gym.Wrapper):
+        is_one = isinstance(env, gym.wrappers.NormalizeObservation | gym.wrappers.NormalizeReward)
+        if is_one and env.update_running_mean:  # type: ignore[attr-defined]
+            raise UsageError(
+                f"remove the wrapper {type(env).__name__}: its statistics would be lost when "
+                "training ends. Playfield scales observations and rewards itself, and saves how."
+            )
+        env = env.env
+
+
 def _mask_method(env: Any) -> Callable[[], Any] | None:
-    if isinstance(env, gym.Wrapper) and env.has_wrapper_attr("action_masks"):
-        return env.get_wrapper_attr("action_masks")
-    return getattr(env, "action_masks", None)
+    """Reads the mask from a method that needs no arguments, or from an attribute."""
+    read = env.get_wrapper_attr if isinstance(env, gym.Wrapper) else functools.partial(getattr, env)
+    for name in MASK_NAMES:
+        try:
+            found = inspect.getattr_static(_core(env), name, None)
+            if isinstance(found, property) or not callable(found := read(name)):
+                return functools.partial(read, name)
+            inspect.signature(found).bind()
+            return found
+        except (AttributeError, TypeError):
+            continue
+    return None

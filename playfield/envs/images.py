@@ -48,7 +48,7 @@ class ImageFormat:
         image = Image(
             (settings.resize or height, settings.resize or width, depth),
             "uint8" if space.dtype in (np.uint8, np.bool_) else "float32",
-            span if 0 < span < 2**16 else 1.0,
+            span if 0 < span <= 255 else 1.0,  # wider bounds say little of the values
         )
         return cls((count, height, width, channels), channels_first, greyscale, image)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from playfield.envs.spaces import MASK_KEY, Spaces, mask_in
+from playfield.envs.spaces import Spaces, mask_in
 from playfield.errors import RunError, UsageError
 from playfield.timestep import TimeStep
 from playfield.usercode import users_code
@@ -54,9 +54,9 @@ class Rows:
         if type(reward) is not float or not math.isfinite(reward):
             reward = self._number(index, "the reward", reward)
         if type(terminated) is not bool:
-            terminated = self._number(index, "terminated", terminated)
+            terminated = self._flag(index, "terminated", terminated)
         if type(truncated) is not bool:
-            truncated = self._number(index, "truncated", truncated)
+            truncated = self._flag(index, "truncated", truncated)
         if not isinstance(info, dict):
             raise RunError(f"{self.place(index)}: info is {info!r:.80}, and not a dict.")
         self._see(index, observation, info, terminated)
@@ -98,7 +98,7 @@ class Rows:
     def _read_mask(self, index: int, observation: Any, info: dict[str, Any]) -> None:
         mask = mask_in(observation)
         if mask is None:
-            mask = info.get(MASK_KEY)
+            mask = mask_in(info)
         if mask is None and (method := self._mask_methods[index]):
             with users_code(f"{self.place(index)}: action_masks"):
                 mask = method()
@@ -111,6 +111,14 @@ class Rows:
             )
         if mask is not None:
             self._legal[index] = self._spaces.actions.legal(mask)
+
+    def _flag(self, index: int, field: str, value: Any) -> bool:
+        if (number := _as_number(value)) not in (0, 1):
+            raise RunError(
+                f"{self.place(index)}: {field} is {value!r:.80}, not True or False. The order is "
+                "observation, reward, terminated, truncated, info."
+            )
+        return number == 1
 
     def _number(self, index: int, field: str, value: Any) -> float:
         if (number := _as_number(value)) is None:

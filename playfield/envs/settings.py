@@ -32,6 +32,8 @@ class EnvSettings(Settings):
     """Processes that step the envs; 0 is none. By default, one for each core if that is faster."""
     timeout: Annotated[Positive, Field(le=1e6)] = 300
     """Seconds after which a silent worker counts as hung."""
+    resume: Literal["replay", "restart"] = "replay"
+    """On resuming: play recent actions again for as long as the env repeats, or only reset it."""
     kwargs: Kwargs = Field(default={})
     """Arguments for the env's constructor, as JSON."""
     wrappers: Wrappers = Field(default=[])

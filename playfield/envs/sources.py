@@ -11,7 +11,7 @@ import gymnasium as gym
 from playfield import usercode
 from playfield.envs import atari
 from playfield.envs.base import VectorEnv
-from playfield.envs.gymnasium_envs import GymnasiumEnvs, Maker, check_interface
+from playfield.envs.gymnasium_envs import GymnasiumEnvs, Maker, check_distinct, check_interface
 from playfield.envs.settings import EnvSettings
 from playfield.envs.users_vector import UsersVectorEnv, resets_on_next_step
 from playfield.envs.workers import open_envs
@@ -37,9 +37,9 @@ class EnvSource:
             is_known = not usercode.is_importable(env) or env in _registered()
             return cls(env if is_known else atari.full_id(env) or env)
         if hasattr(env, "step") and not isinstance(env, type):
-            return cls(usercode.reference_to(getattr(env, "unwrapped", env)), built=env)
+            return cls(usercode.reference_to(getattr(env, "unwrapped", env), keep=False), built=env)
         if callable(env):
-            return cls(usercode.reference_to(env), env)
+            return cls(usercode.reference_to(env, keep=False), env)
         raise UsageError(f"the env must be a name, a class, a factory or an env, not {env!r}.")
 
     @property
@@ -64,6 +64,9 @@ class EnvSource:
         settings.refuse(atari.STICKY, "is for Atari games only")
         if self.built is not None:
             return self._adopt(settings)
+        if self.factory and settings.workers is None:
+            # A worker would miss what the script has changed in modules, and copy what it shares.
+            settings = settings.model_copy(update={"workers": 0})
         return open_envs([self.maker(settings)] * settings.num_envs, settings)
 
     def maker(self, settings: EnvSettings) -> Maker:
@@ -82,6 +85,7 @@ class EnvSource:
             make = functools.partial(_wrapped, lambda: self.built, _find_wrappers(settings))
             return GymnasiumEnvs([make], settings, owned=False)
         settings.refuse(["wrappers", "max_episode_steps"], reason)
+        check_distinct(getattr(self.built.unwrapped, "envs", []))
         if resets_on_next_step(self.built):
             return UsersVectorEnv(self.built, settings)
         if type(self.built) is gym.vector.SyncVectorEnv:
@@ -153,8 +157,6 @@ def _find_wrappers(settings: EnvSettings) -> list[Callable[[gym.Env], gym.Env]]:
 
 
 def _find_wrapper(name: str) -> Any:
-    if not usercode.is_importable(name):
-        return usercode.find_class(name, gym.Wrapper)
     if usercode.is_reference(name):
         return usercode.find(name)
     name = name.removeprefix("gymnasium.wrappers.")

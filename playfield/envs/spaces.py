@@ -11,7 +11,7 @@ from playfield.envs.observations import Observations
 from playfield.envs.settings import EnvSettings
 from playfield.timestep import Spec
 
-MASK_KEY = "action_mask"
+MASK_NAMES = ("action_mask", "action_masks")
 _SETTINGS = {"frame_stack", "resize", "greyscale", "image_layout", "action_masks"}
 
 
@@ -46,7 +46,7 @@ class Spaces:
     def blank(self, count: int) -> dict[str, np.ndarray]:
         """A batch for `observations.write` to fill."""
         inputs = self._inputs.items()
-        return {name: np.empty((count, *shape), dtype) for name, (shape, dtype) in inputs}
+        return {name: np.zeros((count, *shape), dtype) for name, (shape, dtype) in inputs}
 
     def encode(self, observations: Any) -> dict[str, np.ndarray]:
         """Some observations as a batch. Raises ValueError if one does not fit."""
@@ -61,5 +61,8 @@ class Spaces:
         return f"{self.observations.space} and {self.actions.space}"
 
 
-def mask_in(observation: Any) -> Any:
-    return observation.get(MASK_KEY) if isinstance(observation, dict) else None
+def mask_in(holder: Any) -> Any:
+    """Of an observation or an info, if it has one."""
+    if isinstance(holder, dict) and holder:
+        return next((holder[name] for name in MASK_NAMES if name in holder), None)
+    return None

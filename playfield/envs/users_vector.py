@@ -24,6 +24,8 @@ def resets_on_next_step(vector: gym.vector.VectorEnv) -> bool:
 
 
 class UsersVectorEnv:
+    reseed_period: int | None = None
+
     def __init__(self, vector: gym.vector.VectorEnv, settings: EnvSettings) -> None:
         self._vector, self.num_envs = DictInfoToList(vector), vector.num_envs
         self.spaces = Spaces(vector.single_observation_space, vector.single_action_space, settings)
@@ -42,7 +44,9 @@ class UsersVectorEnv:
             self._rows.add_reset(index, result)
         return self._rows.finish()
 
-    def step(self, actions: np.ndarray) -> TimeStep:
+    def step(self, actions: np.ndarray, orders: np.ndarray | None = None) -> TimeStep:
+        if orders is not None:  # on resuming, when every env starts again
+            return self.reset(orders)
         space = self._vector.single_action_space
         decoded = self.spaces.actions.decode(actions)
         blank: Any = utils.create_empty_array(space, self.num_envs)

@@ -30,8 +30,8 @@ def serve(parent: Connection) -> None:
         with contextlib.closing(GymnasiumEnvs(makers, settings, first_index)) as envs:
             parent.send(((envs.spaces.as_data, envs.time_limit), None))
             while True:
-                method, argument, envs.time_limit = parent.recv()
-                parent.send(((getattr(envs, method)(argument), envs.final_infos), None))
+                method, arguments, envs.time_limit = parent.recv()
+                parent.send(((getattr(envs, method)(*arguments), envs.final_infos), None))
     except PlayfieldError as error:
         parent.send((None, (type(error), str(error), users_traceback(error))))
 

@@ -26,7 +26,7 @@ from playfield.envs.gymnasium_envs import GymnasiumEnvs, Maker
 from playfield.envs.settings import EnvSettings
 from playfield.envs.spaces import Spaces
 from playfield.envs.worker import CLOSING_SECONDS
-from playfield.errors import PlayfieldError, RunError, UsageError, WorkerTraceback
+from playfield.errors import RunError, UsageError, UserCodeError, WorkerTraceback
 from playfield.timestep import TimeStep
 
 TIMED_STEPS = 7
@@ -39,16 +39,17 @@ def open_envs(makers: Sequence[Maker], settings: EnvSettings) -> "GymnasiumEnvs 
         return WorkerEnvs(makers, settings, min(settings.workers, len(makers)))
     count = min(_cores(), len(makers))
     if settings.workers is None and count > 1:
-        # Whatever is wrong with the env itself shows again below, with the simpler traceback.
-        with contextlib.suppress(PlayfieldError):
-            steps_saved = len(makers) - -(-len(makers) // count)
-            if steps_saved * _step_seconds(makers[0], settings) > LEAST_SAVING:
+        steps_saved = len(makers) - -(-len(makers) // count)
+        if steps_saved * _step_seconds(makers[0], settings) > LEAST_SAVING:
+            with contextlib.suppress(UsageError, UserCodeError):  # it may still run here
                 return WorkerEnvs(makers, settings, count)
     return GymnasiumEnvs(makers, settings)
 
 
 class WorkerEnvs:
     """Each worker steps its share with `GymnasiumEnvs`, so the results are the same."""
+
+    reseed_period = GymnasiumEnvs.reseed_period
 
     def __init__(self, makers: Sequence[Maker], settings: EnvSettings, count: int) -> None:
         if os.name != "posix":
@@ -73,8 +74,8 @@ class WorkerEnvs:
     def reset(self, seeds: np.ndarray) -> TimeStep:
         return self._ask("reset", seeds)
 
-    def step(self, actions: np.ndarray) -> TimeStep:
-        return self._ask("step", actions)
+    def step(self, actions: np.ndarray, orders: np.ndarray | None = None) -> TimeStep:
+        return self._ask("step", actions, orders)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -84,9 +85,10 @@ class WorkerEnvs:
             for worker in self._workers:
                 ending.callback(worker.end, deadline)
 
-    def _ask(self, method: str, batch: np.ndarray) -> TimeStep:
+    def _ask(self, method: str, *batches: np.ndarray | None) -> TimeStep:
         for worker in self._workers:
-            worker.send((method, batch[worker.share], self.time_limit))
+            arguments = [batch[worker.share] for batch in batches if batch is not None]
+            worker.send((method, arguments, self.time_limit))
         timesteps, infos = zip(*(worker.receive() for worker in self._workers), strict=True)
         self.final_infos = [info for share in infos for info in share]
         return TimeStep(*map(_joined, zip(*timesteps, strict=True)))
@@ -114,7 +116,13 @@ class _Worker:
             self._pipe.send(message)
 
     def receive(self) -> Any:
-        if not self._pipe.poll(self._timeout):
+        deadline = time.monotonic() + self._timeout
+        # A worker's own children can hold its pipe open after it has died.
+        while not self._pipe.poll(min(self._timeout, 1)):
+            if self._process.poll() is not None:
+                raise self._death()
+            if time.monotonic() < deadline:
+                continue
             self._process.send_signal(signal.SIGUSR1)  # it prints where it is stuck
             self.end(time.monotonic() + 0.2)
             raise RunError(
@@ -124,9 +132,7 @@ class _Worker:
         try:
             result, failure = self._pipe.recv()
         except (EOFError, ConnectionError):
-            status = self.end(time.monotonic() + CLOSING_SECONDS)
-            how = f"was killed by {signal.Signals(-status).name}" if status < 0 else ""
-            raise RunError(f"{self} {how or f'exited with status {status}'}.") from None
+            raise self._death() from None
         if failure:
             kind, message, traceback = failure
             raise kind(message) from (WorkerTraceback(traceback) if traceback else None)
@@ -137,7 +143,7 @@ class _Worker:
 
     def end(self, deadline: float) -> int:
         """Waits for the envs to close, and then ends whatever is left."""
-        if self._process.returncode is None:
+        if self._process.stdin and not self._process.stdin.closed:
             try:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(max(deadline - time.monotonic(), 0))
@@ -146,6 +152,12 @@ class _Worker:
                     os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.communicate()
         return self._process.returncode
+
+    def _death(self) -> RunError:
+        status = self.end(time.monotonic() + CLOSING_SECONDS)
+        if status < 0:
+            return RunError(f"{self} was killed by signal {-status} ({signal.strsignal(-status)}).")
+        return RunError(f"{self} exited with status {status}.")
 
     def __str__(self) -> str:
         first, last = self.share.start, self.share.stop - 1
@@ -211,11 +223,12 @@ def _cores() -> int:
 def _step_seconds(make: Maker, settings: EnvSettings) -> float:
     """Timed on a spare copy, so that the run's own envs are the same wherever they step."""
     rng, seconds = np.random.default_rng(0), []
-    with contextlib.closing(GymnasiumEnvs([make], settings)) as envs:
+    # A failure shows again in the run, at a step that can be found from the seed.
+    with contextlib.suppress(RunError), contextlib.closing(GymnasiumEnvs([make], settings)) as envs:
         timestep = envs.reset([None])
         for _ in range(TIMED_STEPS):
             action = envs.spaces.actions.random(rng, timestep)
             started = time.perf_counter()
             timestep = envs.step(action)
             seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
+    return statistics.median(seconds or [0])

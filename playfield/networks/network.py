@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import struct
+from flax import struct, traverse_util
 from flax.core import FrozenDict
 
 from playfield import usercode
@@ -25,6 +25,7 @@ class Layers(nn.Module):
     heads: Mapping[str, nn.Module]
     on_cpu: bool
     own_torso: type[nn.Module] | None
+    frozen_torso: bool
 
     @nn.nowrap
     def trunk_of(self, head: str) -> str:
@@ -42,6 +43,7 @@ class Layers(nn.Module):
                 rows = users_torso(self.own_torso, self.settings, f"{trunk}_torso", inputs)
             else:
                 rows = built_in_torso(self.settings, self.on_cpu, f"{trunk}_torso", inputs)
+            rows = jax.lax.stop_gradient(rows) if self.frozen_torso else rows
             features[trunk] = rows.reshape(*first.shape, -1)
             if memory:
                 lstm = LSTM(self.settings.memory_size, name=f"{trunk}_memory")
@@ -58,6 +60,7 @@ class Network(struct.PyTreeNode):
     spec: Spec = struct.field(pytree_node=False)
     statistics: dict[str, Statistics]
     reward_scale: Array = None  # the reward that the agent sees as 1
+    inherited: dict[str, Array] | None = None  # parameters by path, which `init` puts in place
 
     @classmethod
     def build(
@@ -67,11 +70,13 @@ class Network(struct.PyTreeNode):
         spec: Spec,
         on_cpu: bool,
         may_import: bool = True,
+        frozen_torso: bool = False,
     ) -> "Network":
         own = None
         if settings.has_own_torso:
             own = usercode.find_class(str(settings.torso), nn.Module, may_import)
-        return cls(Layers(settings.fitted_to(spec), FrozenDict(heads), on_cpu, own), spec, {})
+        layers = Layers(settings.fitted_to(spec), FrozenDict(heads), on_cpu, own, frozen_torso)
+        return cls(layers, spec, {})
 
     def __call__(
         self, params: Tree, memory: Tree, obs: Tree, first: Array, legal: Array = None
@@ -87,7 +92,9 @@ class Network(struct.PyTreeNode):
     def init(self, key: Array) -> Tree:
         obs = jax.tree.map(lambda frames: frames[None], self.blank_frames(1))
         inputs, first = as_inputs(self.spec, self.statistics, obs), jnp.ones((1, 1), bool)
-        return self.layers.init(key, self.blank_memory(1), inputs, first, None)["params"]
+        params = self.layers.init(key, self.blank_memory(1), inputs, first, None)["params"]
+        flat = traverse_util.flatten_dict(params, sep="/") | (self.inherited or {})
+        return traverse_util.unflatten_dict(flat, sep="/")
 
     def blank_frames(self, batch: int) -> Tree:
         return {

@@ -52,12 +52,23 @@ class Ring:
     def add(self, state: RingState, rollout: Trajectory) -> RingState:
         frames, rows = _stored(rollout)
         times = (state.head + jnp.arange(len(rows.action))) % self.length
-        return RingState(
-            self.storage.write(state.frames, times, frames),
-            jax.tree.map(lambda old, new: old.at[times].set(new), state.rows, rows),
+        return self.write(state, times, (frames, rows))._replace(
             head=(state.head + len(rows.action)) % self.length,
             filled=jnp.minimum(state.filled + len(rows.action), self.length),
         )
+
+    def write(self, state: RingState, times: Array, contents: tuple[Tree, Trajectory]) -> RingState:
+        frames, rows = contents
+        return state._replace(
+            frames=self.storage.write(state.frames, times, frames),
+            rows=jax.tree.map(lambda old, new: old.at[times].set(new), state.rows, rows),
+        )
+
+    def read(self, state: RingState, times: Array) -> tuple[Tree, Trajectory]:
+        """Whole rows, as `write` takes them."""
+        envs = jnp.arange(state.rows.action.shape[1])
+        frames = self.storage.read(state.frames, *jnp.meshgrid(times, envs, indexing="ij"))
+        return frames, jax.tree.map(lambda field: field[times], state.rows)
 
     def sample(self, state: RingState, key: Array, count: int, rows: int) -> Trajectory:
         """`count` windows, drawn uniformly from those that do not cross the write head."""

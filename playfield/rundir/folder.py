@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import re
 import time
 import tomllib
@@ -11,19 +12,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
 import tomli_w
 
 from playfield.errors import UsageError, unknown
 
 CHECKPOINTS = ("last", "best")
+PARTIAL = ".partial-"
+_LOCK = ".lock"
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that becomes `path` only once it is completely written."""
-    scratch = path.with_name(f".partial-{path.name}")
+    scratch = path.with_name(f"{PARTIAL}{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -46,20 +53,24 @@ class RunFolder:
 
     @classmethod
     def choose(cls, path: str | Path | None, label: str) -> "RunFolder":
-        """Where a new run will go. Nothing is written yet."""
+        """Where a run will go, or already is. Nothing is written yet."""
         if path is None:
             stem = re.sub(r"[^\w-]+", "-", label).strip("-") + time.strftime("-%Y%m%d-%H%M%S")
             names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
             return cls(next(Path("runs", n) for n in names if not Path("runs", n).exists()))
         folder = cls(Path(path).expanduser())
-        if folder.path.exists() and (not folder.path.is_dir() or any(folder.path.iterdir())):
-            raise folder._taken()
+        others = [file for file in folder.path.glob("*") if not file.name.startswith(".")]
+        if folder.path.is_file() or (others and not folder.holds_run):
+            raise UsageError(
+                f"{folder.path} is already in use, and nothing in it is overwritten. Choose "
+                "another --run-dir, or leave it out to get a new folder under runs/."
+            )
         return folder
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
         folder = cls(Path(str(path)).expanduser())
-        if not folder.config.is_file():
+        if not folder.holds_run:
             runs = [str(config.parent) for config in folder.path.parent.glob("*/config.toml")]
             raise unknown("run", str(path), runs, "A run is a folder with a config.toml.")
         return folder
@@ -69,39 +80,71 @@ class RunFolder:
         return self.path / "config.toml"
 
     @property
+    def holds_run(self) -> bool:
+        return self.config.is_file()
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def events(self) -> list[Path]:
+        return sorted(self.path.glob("events.out.tfevents.*"))
+
+    @property
     def episodes(self) -> Path:
         return self.path / "episodes.csv"
 
     def policy(self, checkpoint: str) -> Path:
         if checkpoint not in CHECKPOINTS:
             raise unknown("checkpoint", checkpoint, CHECKPOINTS)
-        return self.path / "checkpoints" / f"policy-{checkpoint}.npz"
+        return self.checkpoints / f"policy-{checkpoint}.npz"
 
-    def create(self, config: dict[str, Any]) -> None:
+    def saved_policy(self, checkpoint: str) -> Path:
+        if not (path := self.policy(checkpoint)).exists():
+            reason = "needs --eval-every" if checkpoint == "best" else "takes up to two minutes"
+            raise UsageError(
+                f"{self.path} has no {checkpoint} checkpoint, which {reason} in training."
+            )
+        return path
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes this process the folder's only writer, until the block or the process ends."""
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            # This fails for the second of two runs that chose the same folder at once.
-            (self.path / "checkpoints").mkdir()
-            self.config.write_text(tomli_w.dumps(config), encoding="utf-8")
-        except FileExistsError:
-            raise self._taken() from None
+            lock.acquire()
+        except filelock.Timeout:
+            raise UsageError(f"another process is training in {self.path}.") from None
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        with replacing(self.config) as scratch:
+            scratch.write_text(tomli_w.dumps(config), encoding="utf-8")
 
     def discard(self) -> None:
-        """Undoes `create` and the opening of the logs, and leaves any other file."""
-        for file in self.config, self.episodes, *self.path.glob("events.out.tfevents.*"):
-            file.unlink()
+        """Removes what a run writes before its first iteration, and leaves any other file."""
+        for file in self.config, self.episodes, self.path / _LOCK, *self.events:
+            file.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
-            (self.path / "checkpoints").rmdir()
             self.path.rmdir()
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        with replacing(self.path / "summary.json") as scratch:
-            scratch.write_text(json.dumps(summary, indent=2) + "\n")
+    def read_summary(self) -> dict[str, Any]:
+        """Empty while the run trains, and after it was killed."""
+        try:
+            return dict(json.loads(self.summary.read_text()))
+        except (OSError, TypeError, ValueError):
+            return {}
 
-    def _taken(self) -> UsageError:
-        return UsageError(
-            f"{self.path} is already in use, and nothing in it is overwritten. Choose another "
-            "--run-dir, or leave it out to get a new folder under runs/."
-        )
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        with replacing(self.summary) as scratch:
+            scratch.write_text(json.dumps(summary, indent=2) + "\n")

@@ -8,29 +8,38 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from playfield.usercode import local_home
 
 
-def _marker(choice: Any) -> Path:
+class Code(NamedTuple):
+    references: list[str]
+    arguments: Any = None  # plain data
+
+
+def _marker(code: Code) -> Path:
+    # A module in the working directory is another one in each directory.
+    homes = [str(local_home(reference)) for reference in code.references]
+    digest = hashlib.sha256(json.dumps([code, homes], sort_keys=True).encode()).hexdigest()
     state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    digest = hashlib.sha256(json.dumps(choice, sort_keys=True).encode()).hexdigest()
     return Path(state, "playfield", "trusted", digest).expanduser()
 
 
-def remember(choice: Any) -> None:
-    """`choice` is plain data: a reference to code, with any arguments that it gets."""
-    marker = _marker(choice)
+def remember(code: Code) -> None:
+    marker = _marker(code)
     # A read-only home only means that the code has to be named again.
     with contextlib.suppress(OSError):
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
 
 
-def is_remembered(choice: Any) -> bool:
-    return _marker(choice).exists()
+def is_remembered(code: Code) -> bool:
+    return _marker(code).exists()
 
 
 def may_import(reference: Any) -> bool:
     """Not if its file has gone, so that a class which has moved can be given another way."""
     place = str(reference).rpartition(":")[0]
-    return is_remembered(reference) and (not place.endswith(".py") or Path(place).exists())
+    is_there = not place.endswith(".py") or Path(place).exists()
+    return is_there and is_remembered(Code([str(reference)]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -56,10 +56,14 @@ class RolloutLearner:
         clock: Clock,
         due: Array,
     ) -> tuple[LearnerState, Report]:
-        agent, metrics = self.agent.update(
-            network, state.agent, scaled(network, rollout), key, clock
-        )
+        agent, metrics = self._update(network, state.agent, scaled(network, rollout), key, clock)
         return LearnerState(agent, None), Report(due, metrics)
+
+    def _update(self, *arguments: Any) -> tuple[AgentState, Metrics]:
+        match self.agent.update(*arguments):
+            case AgentState() as state, dict(metrics) if not any(map(jnp.ndim, metrics.values())):
+                return state, metrics
+        raise UsageError("the agent's update must return its state and a dict of scalars.")
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class EpisodeLearner(RolloutLearner):
 
         def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
             pieces = episodes._replace(piece=lambda index: scaled(network, episodes.piece(index)))
-            return self.agent.update(network, agent, pieces, key, clock)
+            return self._update(network, agent, pieces, key, clock)
 
         agent, report = _repeat(update, state.agent, jnp.minimum(episodes.count, 1))
         return LearnerState(agent, (stored, waiting)), report
@@ -132,7 +136,7 @@ class ReplayLearner(RolloutLearner):
         def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
             batch = self.ring.sample(stored, sample_key, self.windows, self.window_rows)
-            return self.agent.update(network, agent, scaled(network, batch), update_key, clock)
+            return self._update(network, agent, scaled(network, batch), update_key, clock)
 
         agent, report = _repeat(update, state.agent, due)
         return LearnerState(agent, stored), report

@@ -2,27 +2,27 @@
 
 import contextlib
 import dataclasses
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import numpy as np
 
-from playfield.actors.evaluation import play_episodes
-from playfield.actors.seeds import Stream
 from playfield.envs.base import VectorEnv
 from playfield.errors import Diverged, RunError, UsageError
 from playfield.rundir.folder import RunFolder
 from playfield.rundir.log import RunLog
+from playfield.training.judge import Standing, judge
 from playfield.training.monitor import Monitor, Status
+from playfield.training.saver import Saver
 from playfield.training.trainer import RunState, Trainer
 
-SAVE_SECONDS = 60
-Ending = Literal["budget", "score", "interrupted", "failed"]
+SAVE_SECONDS = 120
+Ending = Literal["budget", "score", "plateau", "interrupted", "failed"]
+FINISHED = ("budget", "score", "plateau")
 
 
 @dataclass(frozen=True)
@@ -32,90 +32,117 @@ class Result(Status):
     ending: Ending
     run_dir: Path
 
+    @classmethod
+    def of_finished(cls, folder: RunFolder) -> "Result | None":
+        summary = folder.read_summary()
+        return cls(**summary, run_dir=folder.path) if summary.get("ending") in FINISHED else None
 
+
+@dataclass
 class Loop:
-    def __init__(
+    trainer: Trainer
+    folder: RunFolder
+    saver: Saver
+    evaluation_envs: VectorEnv | None
+    interrupted: Callable[[], bool]
+
+    def run(
         self,
-        trainer: Trainer,
-        folder: RunFolder,
-        evaluation_envs: VectorEnv | None,
+        state: RunState,
+        records: dict[str, Any],
         started: float,
-        interrupted: Callable[[], bool],
-    ) -> None:
-        self._trainer, self._folder, self._settings = trainer, folder, trainer.config.run
-        self._evaluation_envs, self._interrupted = evaluation_envs, interrupted
-        self._log = RunLog(folder)
-        self._monitor = Monitor(self._log, self._settings.log_every, started)
-        self._best_score, self._evaluated_at = -math.inf, 0
-        self._saved_at = time.monotonic()
-
-    def run(self, show: Callable[[Status], None]) -> Result:
-        with contextlib.ExitStack() as undo, contextlib.closing(self._log):
-            # A run that fails in its first iteration holds nothing, and must not use up its name.
-            undo.callback(self._folder.discard)
-            state = self._advance(self._trainer.init())
-            undo.pop_all()
-            jax.block_until_ready(state.learning)
-            self._monitor.start_timing()  # everything is compiled now
+        show: Callable[[Status], None],
+    ) -> Result:
+        """`records` are those of the checkpoint that `state` is from, if any."""
+        self._settings = self.trainer.config.run
+        self._log = RunLog(self.folder, state.steps, records.get("log", {}))
+        self._monitor = Monitor(
+            self._log, self._settings.log_every, started, records.get("monitor")
+        )
+        self._standing = Standing(**records.get("standing", {}))
+        self._saved_step, self._saved_at = state.steps, time.monotonic()
+        with contextlib.closing(self._log):
             try:
-                self._between_iterations(state)
-                while (ending := self._ending(state)) is None:
-                    state = self._advance(state)
-                    self._between_iterations(state)
-                    show(self._monitor.status())
-                return self._finish(state, ending)
-            except Diverged:
-                self._summarise("failed")
+                while True:
+                    self._evaluate_if_due(state)
+                    # A run that is interrupted at once still makes one iteration, to have a state.
+                    if state.rollouts and (ending := self._ending(state)):
+                        return self._finish(state, ending)
+                    if self._checkpoint_is_due(state):
+                        self._checkpoint(state)
+                    state, episodes, report = self.trainer.advance(state)
+                    self._monitor.record(state.steps, episodes, report)
+                    if self._monitor.is_timed:
+                        show(self._monitor.status())
+            except (RunError, UsageError) as error:
+                if not state.rollouts:
+                    raise
+                with contextlib.suppress(OSError):
+                    self._summarise("failed")
+                    # The rollout is half done, so there is no whole state, but the policy is sound.
+                    if not isinstance(error, Diverged):
+                        self._monitor.flush()
+                        self._save_policy(state, "last")
                 raise
-            except (RunError, UsageError):  # the env failed, and the policy is sound
-                self._finish(state, "failed")
-                raise
-
-    def _advance(self, state: RunState) -> RunState:
-        state, episodes, report = self._trainer.advance(state)
-        self._monitor.record(state.steps, episodes, report)
-        return state
 
     def _ending(self, state: RunState) -> Ending | None:
-        target = self._settings.stop_at_score
-        if self._interrupted():
+        patience = self._settings.patience
+        if self._evaluation_is_due(state):  # it was interrupted, and is made on resuming
             return "interrupted"
+        if patience and self._standing.since_best >= patience:
+            return "plateau"
+        return self._goal_reached(state) or ("interrupted" if self.interrupted() else None)
+
+    def _goal_reached(self, state: RunState) -> Ending | None:
+        target = self._settings.stop_at_score
         if target is not None and self._monitor.has_reached(target):
             return "score"
         return "budget" if state.steps >= self._settings.steps else None
 
-    def _between_iterations(self, state: RunState) -> None:
-        period = self._settings.eval_every
-        ending = self._ending(state) in ("budget", "score")
-        if period and (ending or state.steps // period > self._evaluated_at // period):
-            self._evaluate(state)
-            self._evaluated_at = state.steps
-        if time.monotonic() - self._saved_at > SAVE_SECONDS:
-            self._save(state, "last")
-            self._saved_at = time.monotonic()
+    def _evaluation_is_due(self, state: RunState) -> bool:
+        period, latest = self._settings.eval_every, self._standing.step
+        if not period or state.steps == latest:
+            return False
+        return state.steps // period > latest // period or bool(self._goal_reached(state))
 
-    def _evaluate(self, state: RunState) -> None:
-        assert self._evaluation_envs is not None
+    def _evaluate_if_due(self, state: RunState) -> None:
+        if self.evaluation_envs is None or not self._evaluation_is_due(state):
+            return
         self._check_weights(state)
-        began = time.monotonic()
-        evaluation = play_episodes(
-            self._trainer.policy(state),
-            self._evaluation_envs,
-            self._settings.eval_episodes,
-            int(Stream.SELECTION.seeds(self._settings.seed, 1)[0]),
-            should_stop=self._interrupted,
-        )
-        if evaluation is not None:
-            length = float(np.mean(evaluation.lengths))
-            self._log.scalars(state.steps, {"eval/return": evaluation.mean, "eval/length": length})
-            if evaluation.mean >= self._best_score:
-                self._best_score = evaluation.mean
-                self._save(state, "best")
-        self._monitor.leave_out(time.monotonic() - began)
+        with self._monitor.paused():
+            points = judge(
+                self.trainer.policy(state),
+                self.evaluation_envs,
+                self._settings,
+                self._standing,
+                state.steps,
+                self.interrupted,
+            )
+            if points:
+                self._log.scalars(state.steps, points)
+                if points["eval/return"] == self._standing.best:  # of equals, the later is kept
+                    self._save_policy(state, "best")
 
-    def _save(self, state: RunState, checkpoint: str) -> None:
+    def _checkpoint_is_due(self, state: RunState) -> bool:
+        if period := self._settings.checkpoint_every:
+            return state.steps // period > self._saved_step // period
+        return time.monotonic() - self._saved_at > SAVE_SECONDS
+
+    def _checkpoint(self, state: RunState) -> None:
+        if state.steps > self._saved_step:
+            self._check_weights(state)
+            records = {
+                "monitor": self._monitor.state(),
+                "standing": dataclasses.asdict(self._standing),
+                "log": self._log.sizes(),
+            }
+            self.saver.save(state, records)
+        self._save_policy(state, "last")
+        self._saved_step, self._saved_at = state.steps, time.monotonic()
+
+    def _save_policy(self, state: RunState, checkpoint: str) -> None:
         self._check_weights(state)
-        self._trainer.policy(state).save(self._folder.policy(checkpoint))
+        self.trainer.policy(state).save(self.folder.policy(checkpoint))
 
     def _check_weights(self, state: RunState) -> None:
         weights = jax.tree.leaves((state.learning.learner.agent.params, state.learning.network))
@@ -123,11 +150,12 @@ class Loop:
             raise Diverged("a weight", state.steps)
 
     def _finish(self, state: RunState, ending: Ending) -> Result:
-        self._monitor.flush()
-        self._save(state, "last")
+        if ending != "interrupted":  # which would leave a point that an unbroken run lacks
+            self._monitor.flush()
+        self._checkpoint(state)
         return self._summarise(ending)
 
     def _summarise(self, ending: Ending) -> Result:
         figures = dataclasses.asdict(self._monitor.status())
-        self._folder.write_summary(figures | {"ending": ending})
-        return Result(**figures, ending=ending, run_dir=self._folder.path)
+        self.folder.write_summary(figures | {"ending": ending})
+        return Result(**figures, ending=ending, run_dir=self.folder.path)

@@ -1,11 +1,15 @@
 """Turns what the loop produces into curves, a score and a speed."""
 
 import collections
+import contextlib
 import math
 import statistics
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import jax
 
 from playfield.actors.tally import Episode
 from playfield.errors import Diverged
@@ -38,36 +42,60 @@ class Progress(NamedTuple):
 class Monitor:
     """Reads each iteration's report only after the next, by when the device has finished it."""
 
-    def __init__(self, log: RunLog, log_every: int, started: float) -> None:
-        self._log, self._log_every, self._started = log, log_every, started
-        self._scores: collections.deque[float] = collections.deque(maxlen=SCORE_EPISODES)
-        self._episode_count = self._updates = 0
+    def __init__(
+        self, log: RunLog, log_every: int, started: float, saved: dict[str, Any] | None
+    ) -> None:
+        """`saved` is the `state` of the monitor that this one goes on from."""
+        saved = saved or {}
+        self._log, self._log_every = log, log_every
+        self._started = started - saved.get("seconds", 0)
+        self._scores = collections.deque(saved.get("scores", []), maxlen=SCORE_EPISODES)
+        self._episode_count, self._updates = saved.get("episodes", 0), saved.get("updates", 0)
         self._unread: Report | None = None
-        self._now = self._timed_from = self._last_point = Progress()
+        self._now = self._timed_from = self._origin = Progress(saved.get("steps", 0))
+        self._last_point = Progress(saved.get("last_point", 0))
         self._clock_zero = time.monotonic()
-        # Since the last point:
-        self._episodes: list[Episode] = []
-        self._sums: collections.Counter[str] = collections.Counter()
-        self._summed_updates = 0
+        # Since the last point: each tag's sum, and how many episodes or updates are in it.
+        self._sums = collections.Counter[str](saved.get("sums", {}))
+        self._counts = collections.Counter[str](saved.get("counts", {}))
+
+    def state(self) -> dict[str, Any]:
+        self._catch_up()
+        return {
+            "steps": self._now.steps,
+            "seconds": time.monotonic() - self._started,
+            "scores": list(self._scores),
+            "episodes": self._episode_count,
+            "updates": self._updates,
+            "last_point": self._last_point.steps,
+            "sums": self._sums,
+            "counts": self._counts,
+        }
 
     def record(self, steps: int, episodes: list[Episode], report: Report) -> None:
-        self._read_report()
-        if self._now.steps // self._log_every > self._last_point.steps // self._log_every:
-            self._write_point()
-        now = time.monotonic()
+        self._catch_up()
+        is_first = self._now is self._origin
+        if is_first:  # it compiled, and so is left out of the speed
+            jax.block_until_ready(report)
+        seconds = time.monotonic() - self._started
         for episode in episodes:
-            self._log.episode(episode.step, episode.score, episode.length, now - self._started)
+            self._log.episode(episode.step, episode.score, episode.length, seconds)
             self._scores.append(episode.score)
-        self._episodes += episodes
+            infos = {f"info/{key}": number for key, number in episode.info.items()}
+            self._add(
+                {"episode/return": episode.score, "episode/length": episode.length} | infos, 1
+            )
         self._episode_count += len(episodes)
-        self._now, self._unread = Progress(steps, now - self._clock_zero), report
+        self._now, self._unread = Progress(steps, self._seconds()), report
+        if is_first:
+            self._timed_from = self._now
 
-    def start_timing(self) -> None:
-        """Leaves all that came before out of the speed."""
-        self._now = self._timed_from = self._now._replace(seconds=self._seconds())
-
-    def leave_out(self, seconds: float) -> None:
-        self._clock_zero += seconds
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leaves the block out of the speed."""
+        began = time.monotonic()
+        yield
+        self._clock_zero += time.monotonic() - began
 
     def flush(self) -> None:
         """Waits for the newest update, and writes the final point."""
@@ -76,12 +104,16 @@ class Monitor:
         if self._now.steps > self._last_point.steps:
             self._write_point()
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether there are steps without compilation to take a speed from."""
+        return self._now.steps > self._timed_from.steps
+
     def has_reached(self, score: float) -> bool:
         return len(self._scores) == SCORE_EPISODES and statistics.fmean(self._scores) >= score
 
     def status(self) -> Status:
-        # A run of one iteration has no steps without compilation to be timed on.
-        since = self._timed_from if self._now.steps > self._timed_from.steps else Progress()
+        since = self._timed_from if self.is_timed else self._origin
         return Status(
             self._now.steps,
             self._episode_count,
@@ -102,22 +134,25 @@ class Monitor:
         for tag, value in sums.items():
             if not math.isfinite(value):
                 raise Diverged(tag, self._now.steps)
-        self._sums.update(sums)
-        self._summed_updates += updates
+        self._add(sums, updates)
         self._updates += updates
+
+    def _add(self, sums: dict[str, float], count: int) -> None:
+        self._sums.update(sums)
+        self._counts.update(dict.fromkeys(sums, count))
+
+    def _catch_up(self) -> None:
+        self._read_report()
+        if self._now.steps // self._log_every > self._last_point.steps // self._log_every:
+            self._write_point()
 
     def _write_point(self) -> None:
         """Means over the episodes and updates since the last point."""
-        values = {tag: total / self._summed_updates for tag, total in self._sums.items()}
-        if episodes := self._episodes:
-            values["episode/return"] = statistics.fmean(episode.score for episode in episodes)
-            values["episode/length"] = statistics.fmean(episode.length for episode in episodes)
-            for key in {key for episode in episodes for key in episode.info}:
-                numbers = [episode.info[key] for episode in episodes if key in episode.info]
-                values[f"info/{key}"] = statistics.fmean(numbers)
-        if self._now.steps > self._timed_from.steps:
+        values = {tag: total / self._counts[tag] for tag, total in self._sums.items()}
+        if self.is_timed:
             since = max(self._last_point, self._timed_from)
             values["speed/steps_per_second"] = self._now.speed_since(since)
         self._log.scalars(self._now.steps, values)
-        self._episodes, self._summed_updates, self._last_point = [], 0, self._now
+        self._last_point = self._now
         self._sums.clear()
+        self._counts.clear()

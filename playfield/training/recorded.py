@@ -1,5 +1,6 @@
-"""Opening the env that a run has recorded, without running a stranger's code."""
+"""What a run has recorded: opening its env safely, and holding later settings against it."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,16 @@ from playfield.envs.sources import EnvLike, EnvSource
 from playfield.errors import UsageError
 from playfield.rundir import trust
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.training.settings import env_code
+from playfield.training.settings import Config, as_layer, env_code
+
+# These change how a run is carried out, and none of its results.
+FREE = {
+    ("", "checkpoint_every"),
+    ("env", "workers"),
+    ("env", "timeout"),
+    ("env", "resume"),
+    ("replay", "storage"),
+}
 
 
 def recorded_env(
@@ -43,3 +53,27 @@ def recorded_env(
     if source.id != trained_on.id or source.built is not None:
         recorded |= source.protocol  # an Atari id stands for a protocol, which must hold
     return source, EnvSettings(**recorded | changes)
+
+
+def check_same_run(folder: RunFolder, config: Config, only: str | None = None) -> None:
+    """Raises if `config` differs from the folder's, in any group or in `only` that one."""
+    recorded, wanted = as_layer(read_toml(folder.config)), as_layer(config.as_toml())
+    differences = [
+        f"{'.'.join(filter(None, place))} is {recorded.get(place, 'not set')} there, and "
+        f"{wanted.get(place, 'not set')} here"
+        for place in sorted((recorded.keys() | wanted.keys()) - FREE)
+        if only in (None, place[0])
+        and _portable(recorded.get(place)) != _portable(wanted.get(place))
+    ]
+    if differences:
+        raise UsageError(
+            f"{folder.path} holds a run with other settings: {'; '.join(differences[:5])}. Choose "
+            "another --run-dir, or continue that run with `playfield resume`, which takes --steps."
+        )
+
+
+def _portable(value: Any) -> Any:
+    """Code is known by its name alone, since its file may have moved."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r'[^"]*\.py:|<|( #\d+)? from Python>', "", value)

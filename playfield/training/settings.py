@@ -15,6 +15,7 @@ from playfield.errors import UsageError, unknown
 from playfield.networks.settings import NetworkSettings
 from playfield.replay.settings import ReplaySettings
 from playfield.rundir.folder import read_toml
+from playfield.rundir.trust import Code
 from playfield.settings import ALLOW_EXPONENT, Count, Settings, Whole
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ class RunSettings(Settings):
     """Steps between evaluations, which keep the best policy; 0 is never."""
     eval_episodes: Count = 10
     """Episodes in each of those evaluations."""
+    patience: Count | None = None
+    """Stop after this many evaluations in a row that do not beat the best."""
+    checkpoint_every: Annotated[int, Field(ge=1), ALLOW_EXPONENT] | None = None
+    """Steps between checkpoints. By default, one is saved every two minutes."""
+    init_from: str | None = None
+    """A run whose weights to start from, as far as they fit."""
+    freeze_torso: bool = False
+    """Keep the torso from --init-from as it is."""
     log_every: Count = 1_000
     """Steps between points in TensorBoard."""
 
@@ -52,11 +61,12 @@ class Config:
     replay: ReplaySettings
 
     @property
-    def code(self) -> list[Any]:
+    def code(self) -> list[Code]:
         """What names the user's own code, as `trust` remembers it."""
         classes = [agent_name(type(self.agent)), str(self.network.torso)]
         env = env_code(self.env_id, self.env)
-        return [*filter(usercode.is_reference, classes), *([env] if env else [])]
+        own = [Code([name]) for name in classes if usercode.is_reference(name)]
+        return [*own, env] if env else own
 
     def as_toml(self) -> dict[str, Any]:
         tables = {
@@ -69,10 +79,11 @@ class Config:
         return self.run.model_dump(exclude_none=True) | tables
 
 
-def env_code(env_id: str, settings: EnvSettings) -> list[Any] | None:
+def env_code(env_id: str, settings: EnvSettings) -> Code | None:
     """None where opening the env runs only Gymnasium's own code, as it comes."""
     is_plain = not usercode.is_reference(env_id) and not settings.wrappers
-    return None if is_plain else [env_id, settings.kwargs, settings.wrappers]
+    wrappers = [name for entry in settings.wrappers for name in entry]
+    return None if is_plain else Code([env_id, *wrappers], [settings.kwargs, settings.wrappers])
 
 
 def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
@@ -120,6 +131,8 @@ def presets(agent: str, atari: bool) -> dict[str, Layer]:
 def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     """Lays what the user chose over what the env stands for, and that over the preset."""
     name, schemas = agent_name(agent), groups(agent)
+    if missing := sorted(agent.__abstractmethods__):
+        raise UsageError(f"the agent {name} must define the methods {', '.join(missing)}.")
     known = [_dotted(group, key) for group in schemas for key in schemas[group].model_fields]
     for group, key in chosen:
         if group == "replay" and group not in schemas:
@@ -139,7 +152,14 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     for group, schema in schemas.items():
         values = {key: value for (owner, key), value in layer.items() if owner == group}
         parsed[group or "run"] = schema(**values)
-    return Config(source.id, **parsed)
+    config = Config(source.id, **parsed)
+    if not config.run.eval_every:
+        config.run.refuse(["patience"], "needs --eval-every")
+    if not config.run.init_from:
+        config.run.refuse(["freeze_torso"], "needs --init-from")
+    if source.built is not None:
+        config.run.refuse(["eval_every"], "needs envs of its own. Pass a class or a factory")
+    return config
 
 
 def _nearest_built_in(agent: "type[Agent]") -> str:

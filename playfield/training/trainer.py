@@ -22,6 +22,7 @@ from playfield.actors.seeds import Stream
 from playfield.actors.tally import Episode, Tally
 from playfield.envs.base import VectorEnv
 from playfield.networks.network import Network
+from playfield.networks.standardise import Statistics
 from playfield.replay.ring import Ring, bytes_per_observation
 from playfield.timestep import Array, Clock, TimeStep, Trajectory
 from playfield.training import memory_budget
@@ -48,6 +49,13 @@ class Learning(NamedTuple):
         return Behaviour(self.network, self.learner.agent.params, clock)
 
 
+class Inheritance(NamedTuple):
+    """What a run starts with from another."""
+
+    params: dict[str, Array]  # by path
+    statistics: dict[str, Statistics]
+
+
 class RunState(NamedTuple):
     learning: Learning
     collector: CollectorState
@@ -61,11 +69,15 @@ class RunState(NamedTuple):
 class Trainer:
     """Building one checks that the parts fit and resets the envs, but allocates nothing large."""
 
-    def __init__(self, config: Config, envs: VectorEnv, platform: str | None = None) -> None:
+    def __init__(
+        self, config: Config, envs: VectorEnv, platform: str | None = None, may_import: bool = True
+    ) -> None:
         agent, spec = config.agent, envs.spaces.spec
         agent.check_actions(spec)
         on_cpu = (platform or jax.default_backend()) == "cpu"
-        self._network = Network.build(config.network, agent.heads(spec), spec, on_cpu)
+        self._network = Network.build(
+            config.network, agent.heads(spec), spec, on_cpu, may_import, config.run.freeze_torso
+        )
         agent = agent.fitted_to(self._network, envs.num_envs)
         capacity = config.replay.capacity or default_capacity(agent, envs.num_envs, envs.time_limit)
         self.config = dataclasses.replace(
@@ -79,10 +91,14 @@ class Trainer:
         self._start = jax.jit(self._start_learning)
 
         # Only a reset shows whether the env has action masks.
-        self._opening = envs.reset(Stream.ENVS.seeds(config.run.seed, envs.num_envs))
+        self._opening = self.collector.journal.reset(
+            Stream.ENVS.seeds(config.run.seed, envs.num_envs)
+        )
         self.is_masked = self._opening.legal is not None
-        learning, _, self._rollout_shapes = self._start.eval_shape(self._opening, *self._keys())
-        params = learning.learner.agent.params
+        learning, _, self._rollout_shapes = self._start.eval_shape(
+            self._opening, self._keys(), None
+        )
+        self.learning_shapes, params = learning, learning.learner.agent.params
         self.parameter_count = sum(leaf.size for leaf in jax.tree.leaves(params))
         self.working_bytes = self._working_bytes(learning)
         memory_budget.check_working_memory(self.working_bytes)
@@ -97,9 +113,9 @@ class Trainer:
             self.learner = make_learner(agent, self._network, self.ring, envs.num_envs)
             self.replay_bytes = each * capacity
 
-    def init(self) -> RunState:
+    def init(self, inheritance: Inheritance | None = None) -> RunState:
         timestep = self._opening._replace(obs=to_device(self._opening.obs))
-        learning, actor, _ = self._start(timestep, *self._keys())
+        learning, actor, _ = self._start(timestep, self._keys(), inheritance)
         store = jax.jit(lambda: self.learner.empty_store(self._rollout_shapes))()
         learning = learning._replace(learner=learning.learner._replace(store=store))
         tally = Tally.blank(self.collector.envs.num_envs)
@@ -133,14 +149,17 @@ class Trainer:
         return [stream.key(self.config.run.seed) for stream in streams]
 
     def _start_learning(
-        self, opening: TimeStep, network_key: Array, learning_key: Array, acting_key: Array
+        self, opening: TimeStep, keys: list[Array], inheritance: Inheritance | None
     ) -> tuple[Learning, ActorState, Trajectory]:
         """Also gives a blank trajectory, from whose shapes replay is sized."""
+        network_key, learning_key, acting_key = keys
+        inherited, statistics = inheritance or ({}, {})
         network, returns = self._network.having_seen(opening.obs), None
+        network = network.replace(statistics=network.statistics | statistics)
         if self.config.env.scale_rewards:
             returns = ReturnSizes.blank(len(opening.first))
             network = network.replace(reward_scale=returns.scale)
-        agent = self.config.agent.init(network, network_key)
+        agent = self.config.agent.init(network.replace(inherited=inherited), network_key)
         learning = Learning(network, LearnerState(agent, None), returns, learning_key)
         behaviour = learning.behaviour(Clock(jnp.float32(0), jnp.float32(1)))
         actor = self.collector.blank_actor(behaviour, Sight.of(opening), acting_key)

@@ -1,0 +1,77 @@
+"""A run's checkpoints on disk. Orbax writes each under another name, and then renames it."""
+
+import re
+import shutil
+import time
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playfield.rundir import arrays
+from playfield.rundir.folder import RunFolder
+
+_CHECKSUM = "checksum"
+
+
+def steps(folder: RunFolder) -> list[int]:
+    """At which there is a checkpoint, newest first."""
+    numbers = (path.name.removeprefix("step-") for path in folder.checkpoints.glob("step-*"))
+    return sorted((int(number) for number in numbers if number.isdigit()), reverse=True)
+
+
+def path_of(folder: RunFolder, step: int) -> Path:
+    return folder.checkpoints / f"step-{step}"
+
+
+def save(folder: RunFolder, step: int, data: dict[str, Any], state: dict[str, Any]) -> Path:
+    path, entries = path_of(folder, step), arrays.pack(data, state)
+    entries[_CHECKSUM] = _checksum(entries)
+    with _checkpointer() as checkpointer:
+        # Orbax reads a slash in a name as a folder.
+        flat = {name.replace("/", "|"): array for name, array in entries.items()}
+        checkpointer.save(path.resolve(), flat, force=True)
+    return path
+
+
+def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """NumPy arrays, so that any kind of device can take them."""
+    with _checkpointer() as checkpointer:
+        try:
+            flat = checkpointer.restore(path.resolve())
+            entries = {name.replace("|", "/"): np.asarray(array) for name, array in flat.items()}
+            if entries.pop(_CHECKSUM) != _checksum(entries):
+                raise ValueError("its checksum is wrong")
+        except Exception as error:  # orbax has many kinds, some of them bare
+            raise arrays.Damaged(path, error) from None
+    return arrays.unpack(path, entries)
+
+
+def set_aside(path: Path) -> None:
+    """A damaged checkpoint is kept, under a name that is never read or removed."""
+    path.rename(path.with_name(f"damaged-{path.name}-{time.time_ns()}"))
+
+
+def keep_only(folder: RunFolder, kept: Collection[Path]) -> None:
+    """Also removes what a killed save has left."""
+    for path in folder.checkpoints.glob("step-*"):
+        if path not in kept and re.fullmatch(r"step-\d+(\.orbax.*)?", path.name):
+            shutil.rmtree(path)
+    for path in folder.checkpoints.glob("replay/*"):
+        if path not in kept:
+            path.unlink()
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint  # takes a second, which is spent only once there is something to save
+
+    return orbax.checkpoint.Checkpointer(orbax.checkpoint.PyTreeCheckpointHandler())
+
+
+def _checksum(entries: arrays.Entries) -> np.ndarray:
+    value = 0
+    for name in sorted(entries):
+        value = zlib.crc32(entries[name].tobytes(), value)
+    return np.array(value, np.uint32)

@@ -1,0 +1,64 @@
+"""`--init-from`: which of another run's weights fit this network."""
+
+import collections
+import re
+from typing import Any, NamedTuple
+
+from flax import traverse_util
+
+from playfield.errors import UsageError
+from playfield.networks.standardise import Statistics
+from playfield.rundir import arrays
+from playfield.rundir.folder import RunFolder
+from playfield.timestep import Array
+from playfield.training.trainer import Inheritance, Trainer
+
+_TRUNK = re.compile(r"^[^/]*?(?=_(torso|memory))")
+
+
+class Transfer(NamedTuple):
+    inheritance: Inheritance
+    taken: list[str]  # layers
+    fresh: list[str]
+
+
+def transfer(run: str, trainer: Trainer) -> Transfer:
+    """Reads only arrays and settings, so nothing of the other run's code is imported."""
+    data, saved = arrays.load(RunFolder.existing(run).saved_policy("last"))
+    theirs = traverse_util.flatten_dict(saved["params"], sep="/")
+    shapes = trainer.learning_shapes
+    layers: dict[str, dict[str, Array]] = collections.defaultdict(dict)
+    for path, like in traverse_util.flatten_dict(shapes.learner.agent.params, sep="/").items():
+        layers[_layer(path)][path] = _counterpart(theirs, path, like.shape)
+    taken = [name for name, parts in layers.items() if all(p is not None for p in parts.values())]
+    fresh = [name for name in layers if name not in taken]
+
+    if not taken:
+        raise UsageError(f"no layer of {run} fits this network. Use its --network settings.")
+    for key in "standardise", "activation":  # the weights would fit, and mean something else
+        if data["network"][key] != getattr(trainer.config.network, key):
+            setting = f"--network.{key} {str(data['network'][key]).lower()}"
+            raise UsageError(f"{run} was trained with {setting}, so its weights need that too.")
+    if trainer.config.run.freeze_torso and (random := [name for name in fresh if "_torso" in name]):
+        raise UsageError(f"--freeze-torso would keep {random[0]} random: it does not fit {run}'s.")
+
+    statistics = {
+        name: Statistics(**part)
+        for name, part in saved.get("statistics", {}).items()
+        if name in (ours := shapes.network.statistics)
+        and part["mean"].shape == ours[name].mean.shape
+    }
+    params = {path: array for name in taken for path, array in layers[name].items()}
+    return Transfer(Inheritance(params, statistics), taken, fresh)
+
+
+def _layer(path: str) -> str:
+    """A kernel and its bias are taken together or not at all."""
+    return re.sub(r"/(kernel|bias)$", "", re.sub(r"/(kernel|bias)_(\d+)$", r"/Conv_\2", path))
+
+
+def _counterpart(theirs: dict[str, Any], path: str, shape: tuple[int, ...]) -> Array:
+    """Agents name a torso after its head, so any torso of theirs can stand for one of ours."""
+    alike = [other for other in sorted(theirs) if _TRUNK.sub("", other) == _TRUNK.sub("", path)]
+    found = theirs.get(path if path in theirs else next(iter(alike), ""))
+    return found if found is not None and found.shape == shape else None
