@@ -1,13 +1,20 @@
 import os
 import shlex
+from importlib.metadata import version
+from pathlib import Path
 
 import hypothesis
 import pytest
 
 from playfield.commands.main import main
 
-# The tests' programs are tiny, so compiling them well takes longer than running them badly.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# The tests' programs are tiny, so most of their time would go to compiling them well.
+flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+if version("jaxlib").startswith("0.10."):  # later versions have no such flag
+    flags += " --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] = flags
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None

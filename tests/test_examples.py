@@ -26,7 +26,7 @@ def test_the_custom_agent_and_network_learn_and_a_stranger_runs_neither(run, mon
     shutil.copytree(EXAMPLES, "mine")
     torso = """--network.torso mine/custom_network.py:Residual --network.kwargs '{"width": 8}'"""
     line = f"train mine/custom_agent.py:Sarsa {PROBES}:Masked {torso} --steps 3000 --run-dir run"
-    assert "Residual, 236 parameters" in run(f"{line} --agent.temperature 0.3")
+    assert "Residual, 228 parameters" in run(f"{line} --agent.temperature 0.3")
     assert playfield.load("run").act([1], mask=[1, 0, 1]) == 2
 
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("stranger").resolve()))

@@ -7,6 +7,14 @@ import jax.numpy as jnp
 from playfield.timestep import Array, Tree
 
 
+def _mostly_open(inputs: Array) -> Array:
+    """A gate that starts open, as Jozefowicz et al. (2015) advise for the forget gate.
+
+    No gradient reaches a cue from before the rollout, so it must be kept before it is of use.
+    """
+    return nn.sigmoid(inputs + 2)
+
+
 class LSTM(nn.Module):
     size: int
 
@@ -25,4 +33,6 @@ class LSTM(nn.Module):
             )
 
         unroll = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        return unroll(nn.OptimizedLSTMCell(self.size), carry, (features, first))
+        return unroll(
+            nn.OptimizedLSTMCell(self.size, gate_fn=_mostly_open), carry, (features, first)
+        )
