@@ -24,6 +24,7 @@ from playfield.errors import PlayfieldError, UsageError, UserCodeError, WorkerTr
 
 T = TypeVar("T")
 _passed: dict[str, Any] = {}  # what only this process can reach, by its reference
+_edited_at: dict[Path, int] = {}  # of each file, when it was last asked for
 
 
 @contextlib.contextmanager
@@ -76,6 +77,12 @@ def is_reference(text: str) -> bool:
 
 def is_importable(reference: str) -> bool:
     return not reference.startswith("<")
+
+
+def is_in_reach(reference: str) -> bool:
+    """Whether it is importable, and its file has not gone."""
+    place = reference.rpartition(":")[0]
+    return is_importable(reference) and (not place.endswith(".py") or Path(place).exists())
 
 
 def short_name(reference: str) -> str:
@@ -153,9 +160,13 @@ def _import_file(path: Path) -> ModuleType:
         raise unknown("file", path.name, neighbours, f"It is not in {path.parent}.")
     # Where its own name is taken, as that of random.py is, a file gets one that replaces nothing.
     own, spare = path.stem, f"_playfield_{hash(path):x}"
+    was_edited = _edited_at.setdefault(path, edited := path.stat().st_mtime_ns) != edited
+    _edited_at[path] = edited
     for name in own, spare:
         if getattr(sys.modules.get(name), "__file__", None) == str(path):
-            return sys.modules[name]
+            if not was_edited:
+                return sys.modules[name]
+            del sys.modules[name]  # as between two cells of a notebook
     found = own.isidentifier() and own not in sys.modules and importlib.util.find_spec(own)
     if found and found.origin == str(path):
         return importlib.import_module(own)

@@ -6,6 +6,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import probes
 import pytest
@@ -84,6 +85,8 @@ def test_a_killed_run_has_one_clean_curve_and_a_finished_one_does_nothing(at_ste
     assert "nothing to do" in run(line)
     assert "nothing to do" in run("resume run")
     assert "seed is 0 there, and 1 here" in run(f"{line} --seed 1", status=2)
+    shutil.copy(PROBES, "other.py")
+    assert "env.id is" in run(line.replace(str(PROBES), "other.py"), status=2)
     assert "has taken 200 steps" in run("resume run --steps 100", status=2)
     assert "other settings" in run("resume run --steps 300 --env.frame-stack 2", status=2)
     assert files() == before
@@ -119,8 +122,7 @@ def test_damage_and_a_full_disk_fall_back_on_the_previous_checkpoint(run, monkey
     cut_short(200)
     cut_short(152)
     assert "is damaged" in run("resume run --steps 300", status=2)
-    for step in 200, 152:
-        shutil.rmtree(checkpoints.path_of(RUN, step))
+    shutil.rmtree(RUN.checkpoints)
     assert "no checkpoint to go on from" in run("resume run --steps 300", status=2)
     assert "unknown run" in run("resume nowhere", status=2)
 
@@ -129,6 +131,14 @@ def test_two_processes_cannot_write_one_run(run):
     shutil.copytree(STORED, "run")
     with RUN.locked():
         assert "another process" in run("resume run --steps 1000", status=2)
+
+
+def test_nothing_is_written_through_a_link(run):
+    shutil.copytree(STORED, "run")
+    Path("precious").write_text("mine")
+    Path("run/.partial-config.toml").symlink_to(Path("precious").resolve())
+    assert "is a link" in run("resume run --steps 1000", status=2)
+    assert Path("precious").read_text() == "mine"
 
 
 def test_an_env_that_does_not_repeat_restarts_its_episodes(capsys):
@@ -140,6 +150,9 @@ def test_an_env_that_does_not_repeat_restarts_its_episodes(capsys):
     assert playfield.train("a2c", Unseeded, steps=5, run_dir="run", **settings).steps == 5
     playfield.resume("run", steps=20, env=Unseeded)
     assert capsys.readouterr().out.count("restarted") == 1
+    with pytest.raises(playfield.UsageError, match="holds a run with the spaces"):
+        Unseeded.action_space = gym.spaces.Discrete(3)
+        playfield.train("a2c", Unseeded, steps=20, run_dir="run", **settings)
     episodes = logged_episodes("run")
     assert episodes[:2] == [(3, 6, 3), (8, 6, 3)]  # the two steps that were cut are in neither
 
@@ -154,7 +167,10 @@ def test_a_strangers_env_is_not_imported_to_resume(run, monkeypatch):
 def test_patience_stops_a_run_that_no_longer_improves(run):
     assert "No better in 2" in run(f"{TEN_AT_A_TIME} --eval-every 16 --patience 2")
     assert [point.step for point in events("run").Scalars("eval/return")] == [16, 32, 48]
-    assert "Finished after 256 steps" in run("resume run --steps 250")
+    assert "Finished after 200 steps" in run("resume run --steps 200")
+    RUN.policy("last").unlink()
+    run("resume run")
+    assert playfield.load("run").act([0]) in (0, 1)
 
 
 def test_weights_are_taken_from_another_agent_and_env_and_can_be_frozen(run):
@@ -166,6 +182,8 @@ def test_weights_are_taken_from_another_agent_and_env_and_can_be_frozen(run):
     assert "fresh heads_policy/Dense_0, heads_value/Dense_0" in printed
     ours = playfield.load("run").params
     assert_trees_close(ours["value_torso"], theirs["q_torso"])
+    means = (playfield.load(r).network.statistics["numbers"].mean for r in ("run", STORED))
+    assert_trees_close(*means)
     with pytest.raises(AssertionError):
         assert_trees_close(ours["value_memory"], theirs["q_memory"])
 

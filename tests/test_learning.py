@@ -74,7 +74,9 @@ def test_a_cnn_learns_from_pixels(agent):
 )
 def test_memory_recalls_a_cue(agent, rollout_length):
     lstm = {"memory": "lstm", "memory_size": 32, "width": 32, "depth": 1}
-    settings = {"minibatch_size": 20, "learning_rate": 1e-3} if rollout_length == 5 else {}
+    # No gradient reaches the cue in so short a rollout, and the policy must not settle meanwhile.
+    patient = {"minibatch_size": 20, "learning_rate": 2e-3, "entropy_weight": 0.1}
+    settings = patient if rollout_length == 5 else {}
     trained(agent, probes.Cue, 30_000, lstm, rollout_length=rollout_length, **settings)
     assert playfield.evaluate("run", episodes=200).mean > 0.95
 

@@ -1,6 +1,7 @@
 """Envs as people write them, and the ways to hand one over."""
 
 import json
+import os
 from pathlib import Path
 
 import gymnasium as gym
@@ -203,3 +204,10 @@ def test_defaults_learn_at_any_scale_and_the_statistics_are_frozen_afterwards(ag
     assert [policy.act([990]), policy.act([1_010])] == [0, 1]
     policy.act([-1e6])
     assert policy.value([1_010]) == value
+
+
+def test_a_file_that_is_edited_is_imported_again():
+    for length in 2, 30:
+        Path("edited.py").write_text(f"import probes\ndef make(): return probes.Counter({length})")
+        os.utime("edited.py", (length, length))
+        assert open_envs("edited.py:make").envs[0].length == length

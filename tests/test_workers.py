@@ -100,7 +100,7 @@ playfield.train("a2c", "Mine-v0", steps=1e9, run_dir="run", env_settings={"worke
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_script_with_no_main_guard_trains_in_workers_and_leaves_none_behind(number):
     Path("script.py").write_text(SCRIPT)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -108,7 +108,9 @@ def test_a_script_with_no_main_guard_trains_in_workers_and_leaves_none_behind(nu
         next(line for line in script.stdout if b"score 1.0" in line)
         children = psutil.Process(script.pid).children()
         os.killpg(script.pid, number)  # as a terminal sends Ctrl-C
+        for child in children if number == signal.SIGTERM else []:  # as a cluster ends a job
+            child.terminate()
         script.communicate(timeout=60)  # the workers hold its stderr for as long as they live
     assert len(children) == 2
     assert script.returncode != 0
-    assert Path("run/summary.json").exists() == (number == signal.SIGINT)
+    assert any(Path("run/checkpoints").glob("step-*")) == (number != signal.SIGKILL)

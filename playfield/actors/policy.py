@@ -62,7 +62,7 @@ class Policy:
         """The next recall and key, and the agent's actions, for encoded observations."""
         return _act(self.agent, greedy, self.network, self.params, recall, sight, key)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, score: float | None = None) -> None:
         scale = self.network.reward_scale
         data = {
             "agent": agent_name(type(self.agent)),
@@ -70,6 +70,7 @@ class Policy:
             "network": self.network.layers.settings.model_dump(),
             "spaces": self.spaces.as_data,
             "masked": self.masked,
+            "score": score,
             "reward_scale": None if scale is None else float(scale),
         }
         statistics = {name: part._asdict() for name, part in self.network.statistics.items()}

@@ -11,9 +11,9 @@ from playfield.rundir import trust
 from playfield.rundir.folder import RunFolder
 from playfield.training import signals
 from playfield.training.loop import Loop, Result
-from playfield.training.recorded import check_same_run
+from playfield.training.recorded import check_same_run, check_same_spaces
 from playfield.training.saver import Saver
-from playfield.training.settings import Config
+from playfield.training.settings import Config, env_code
 from playfield.training.trainer import Trainer
 from playfield.training.transfer import transfer
 
@@ -34,6 +34,7 @@ def launch(
         may_import = not from_record or trust.may_import(config.network.torso)
         trainer = Trainer(config, envs, may_import=may_import)
         config = trainer.config
+        check_same_spaces(folder, envs.spaces)
         if existed and not from_record:
             check_same_run(folder, config)
             if result := Result.of_finished(folder):
@@ -67,7 +68,9 @@ def launch(
                 raise UsageError(f"another process has just trained in {folder.path}.")
         folder.summary.unlink(missing_ok=True)
         folder.write_config(config.as_toml())
-        for code in [] if from_record else config.code:
+        # A recorded agent or torso may have been stood in for, so its file earns no trust.
+        own = [] if from_record else config.classes
+        for code in filter(None, [env_code(config.env_id, config.env), *own]):
             trust.remember(code)
         try:
             with display.progress() as show:

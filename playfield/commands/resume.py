@@ -14,11 +14,9 @@ from playfield.errors import UsageError
 from playfield.rundir import checkpoints, trust
 from playfield.rundir.folder import RunFolder, read_toml
 from playfield.settings import given
-from playfield.training.loop import Result
-from playfield.training.recorded import check_same_run, recorded_env
+from playfield.training.loop import RULES, Result
+from playfield.training.recorded import check_same_env, recorded_env
 from playfield.training.settings import RunSettings, as_layer, resolve
-
-STOPPING_RULES = {"score": "stop_at_score", "plateau": "patience"}
 
 
 def resume(
@@ -37,13 +35,13 @@ def resume(
     layer = as_layer(read_toml(folder.config))
     finished = Result.of_finished(folder)
     budget = steps is not None and RunSettings(steps=steps).steps  # type: ignore[arg-type]
-    if budget and budget != layer.get(("", "steps")):
+    rule = RULES.get(finished.ending) if finished else None
+    if budget and (rule or budget != layer.get(("", "steps"))):
         taken = max(checkpoints.steps(folder), default=0)
         if budget <= taken:
             raise UsageError(f"{run} has taken {taken:,} steps. --steps is the new total.")
         layer["", "steps"] = budget
-        if finished and finished.ending in STOPPING_RULES:  # it would end the run again at once
-            del layer["", STOPPING_RULES[finished.ending]]
+        layer.pop(("", rule or ""), None)  # it would end the run again at once
     elif finished:
         return say_finished(finished, quiet)
 
@@ -52,5 +50,5 @@ def resume(
     layer = {place: value for place, value in layer.items() if place[0] != "env"}
     layer |= as_layer({"env": settings.model_dump()})
     config = resolve(agent_class(name, trust.may_import(name)), source, layer)
-    check_same_run(folder, config, only="env")
+    check_same_env(folder, config)
     return launch(folder, source, config, quiet, started, from_record=True)

@@ -27,7 +27,8 @@ class Journal:
         self._row, self._ended = 0, timestep.last
         self._seeds, self._seeded_at = seeds.copy(), np.zeros(len(seeds), np.int64)
         # For each recent row: the actions that led to it, and a hash of what each env showed.
-        self._log = collections.deque([(np.zeros(0), _hashes(timestep))], maxlen=LONGEST)
+        rows = LONGEST if self._envs.reseed_period else 1
+        self._log = collections.deque([(np.zeros(0), _hashes(timestep))], maxlen=rows)
         return timestep
 
     def step(self, actions: np.ndarray) -> TimeStep:
@@ -47,7 +48,7 @@ class Journal:
             "ended": self._ended,
             # No action led to row 0, so any will do there.
             "actions": np.array([row if row.size else self._log[-1][0] for row in actions]),
-            "hashes": np.array(hashes, np.uint32),
+            "hashes": np.array(hashes),
         }
 
     def restore(self, state: dict[str, np.ndarray], replay: bool) -> np.ndarray:
@@ -55,7 +56,7 @@ class Journal:
         self._row, self._seeded_at = int(state["row"]), state["seeded_at"].copy()
         self._seeds = state["seeds"].copy()
         self._log.clear()
-        self._log.extend(zip(state["actions"], state["hashes"].tolist(), strict=True))
+        self._log.extend(zip(state["actions"], state["hashes"], strict=True))
         oldest = self._row + 1 - len(self._log)
         repeats = (self._seeded_at >= oldest) & (replay and self._envs.reseed_period is not None)
         for row, (actions, hashes) in enumerate(self._log, oldest):
@@ -64,7 +65,7 @@ class Journal:
             if running.any():
                 orders = np.where(self._seeded_at == row, self._seeds, CARRY_ON)
                 timestep = self._envs.step(actions, np.where(running, orders, REST))
-                repeats &= ~running | np.equal(_hashes(timestep), hashes)
+                repeats &= ~running | (_hashes(timestep) == hashes)
         self._seeded_at[~repeats] = _LONG_AGO
         self._ended = state["ended"] | ~repeats
         return ~repeats
@@ -87,9 +88,9 @@ class Journal:
         return int(rows[rows <= len(self._log) + 1].max(initial=1).clip(max=len(self._log)))
 
 
-def _hashes(timestep: TimeStep) -> list[int]:
+def _hashes(timestep: TimeStep) -> np.ndarray:
     fields = [*timestep.obs.values(), timestep.reward, timestep.discount, timestep.last]
     fields += [] if timestep.legal is None else [timestep.legal]
     count = len(timestep.last)
     joined = np.concatenate([field.reshape(count, -1).view(np.uint8) for field in fields], 1)
-    return list(map(zlib.crc32, joined))
+    return np.fromiter(map(zlib.crc32, joined), np.uint32, count)

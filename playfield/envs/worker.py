@@ -53,6 +53,9 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    # A cluster signals every process of a job, and the parent needs its envs until it has saved.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: None)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     threading.Thread(target=_end_with_parent, daemon=True).start()

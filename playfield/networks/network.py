@@ -109,7 +109,7 @@ class Network(struct.PyTreeNode):
 
     def having_seen(self, obs: Tree) -> "Network":
         """Adds a batch of single, unstacked observations to the statistics."""
-        if not self.layers.settings.standardise:
+        if not self.layers.settings.standardise or (self.layers.frozen_torso and self.statistics):
             return self
         known = self.statistics
         statistics = {

@@ -50,6 +50,8 @@ def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
             entries = dict(file)
+    except PermissionError:
+        raise
     except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise Damaged(path, error) from None
     return unpack(path, entries)

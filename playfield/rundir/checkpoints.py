@@ -33,6 +33,7 @@ def save(folder: RunFolder, step: int, data: dict[str, Any], state: dict[str, An
         # Orbax reads a slash in a name as a folder.
         flat = {name.replace("/", "|"): array for name, array in entries.items()}
         checkpointer.save(path.resolve(), flat, force=True)
+    folder.saved_marker.touch()
     return path
 
 
@@ -44,6 +45,8 @@ def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             entries = {name.replace("|", "/"): np.asarray(array) for name, array in flat.items()}
             if entries.pop(_CHECKSUM) != _checksum(entries):
                 raise ValueError("its checksum is wrong")
+        except (MemoryError, PermissionError):
+            raise
         except Exception as error:  # orbax has many kinds, some of them bare
             raise arrays.Damaged(path, error) from None
     return arrays.unpack(path, entries)
@@ -59,7 +62,7 @@ def keep_only(folder: RunFolder, kept: Collection[Path]) -> None:
     for path in folder.checkpoints.glob("step-*"):
         if path not in kept and re.fullmatch(r"step-\d+(\.orbax.*)?", path.name):
             shutil.rmtree(path)
-    for path in folder.checkpoints.glob("replay/*"):
+    for path in folder.checkpoints.glob("replay/*rows-*.npz"):
         if path not in kept:
             path.unlink()
 

@@ -88,6 +88,11 @@ class RunFolder:
         return self.path / "checkpoints"
 
     @property
+    def saved_marker(self) -> Path:
+        """Tells a run whose checkpoints have gone from one that never saved any."""
+        return self.path / ".checkpointed"
+
+    @property
     def summary(self) -> Path:
         return self.path / "summary.json"
 
@@ -115,6 +120,9 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Makes this process the folder's only writer, until the block or the process ends."""
+        # Writing through a link in a stranger's folder would change files outside it.
+        if link := next((file for file in self.path.rglob("*") if file.is_symlink()), None):
+            raise UsageError(f"{link} is a link, and a run is never written through one.")
         lock = filelock.FileLock(self.path / _LOCK, blocking=False)
         try:
             lock.acquire()

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from playfield.usercode import local_home
+from playfield.usercode import is_in_reach, local_home
 
 
 class Code(NamedTuple):
@@ -40,6 +40,4 @@ def is_remembered(code: Code) -> bool:
 
 def may_import(reference: Any) -> bool:
     """Not if its file has gone, so that a class which has moved can be given another way."""
-    place = str(reference).rpartition(":")[0]
-    is_there = not place.endswith(".py") or Path(place).exists()
-    return is_there and is_remembered(Code([str(reference)]))
+    return is_in_reach(str(reference)) and is_remembered(Code([str(reference)]))

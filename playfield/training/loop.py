@@ -13,7 +13,8 @@ import numpy as np
 
 from playfield.envs.base import VectorEnv
 from playfield.errors import Diverged, RunError, UsageError
-from playfield.rundir.folder import RunFolder
+from playfield.rundir import arrays
+from playfield.rundir.folder import RunFolder, read_toml
 from playfield.rundir.log import RunLog
 from playfield.training.judge import Standing, judge
 from playfield.training.monitor import Monitor, Status
@@ -22,7 +23,7 @@ from playfield.training.trainer import RunState, Trainer
 
 SAVE_SECONDS = 120
 Ending = Literal["budget", "score", "plateau", "interrupted", "failed"]
-FINISHED = ("budget", "score", "plateau")
+RULES = {"score": "stop_at_score", "plateau": "patience"}  # early endings, and their settings
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,15 @@ class Result(Status):
 
     @classmethod
     def of_finished(cls, folder: RunFolder) -> "Result | None":
-        summary = folder.read_summary()
-        return cls(**summary, run_dir=folder.path) if summary.get("ending") in FINISHED else None
+        """None where something is left to do, if only to save the policy or the summary again."""
+        with contextlib.suppress(TypeError):
+            result = cls(**folder.read_summary(), run_dir=folder.path)
+            budget = read_toml(folder.config).get("steps", 0)
+            is_over = (
+                result.steps >= budget if result.ending == "budget" else result.ending in RULES
+            )
+            return result if is_over and folder.policy("last").exists() else None
+        return None
 
 
 @dataclass
@@ -82,7 +90,7 @@ class Loop:
                     # The rollout is half done, so there is no whole state, but the policy is sound.
                     if not isinstance(error, Diverged):
                         self._monitor.flush()
-                        self._save_policy(state, "last")
+                        self._save_policy(state)
                 raise
 
     def _ending(self, state: RunState) -> Ending | None:
@@ -120,8 +128,10 @@ class Loop:
             )
             if points:
                 self._log.scalars(state.steps, points)
-                if points["eval/return"] == self._standing.best:  # of equals, the later is kept
-                    self._save_policy(state, "best")
+                # The file is asked, since it may be newer than the checkpoint that was restored.
+                best = self.folder.policy("best")
+                if not best.exists() or points["eval/return"] >= _score_in(best):
+                    self.trainer.policy(state).save(best, points["eval/return"])
 
     def _checkpoint_is_due(self, state: RunState) -> bool:
         if period := self._settings.checkpoint_every:
@@ -137,12 +147,12 @@ class Loop:
                 "log": self._log.sizes(),
             }
             self.saver.save(state, records)
-        self._save_policy(state, "last")
+        self._save_policy(state)
         self._saved_step, self._saved_at = state.steps, time.monotonic()
 
-    def _save_policy(self, state: RunState, checkpoint: str) -> None:
+    def _save_policy(self, state: RunState) -> None:
         self._check_weights(state)
-        self.trainer.policy(state).save(self.folder.policy(checkpoint))
+        self.trainer.policy(state).save(self.folder.policy("last"))
 
     def _check_weights(self, state: RunState) -> None:
         weights = jax.tree.leaves((state.learning.learner.agent.params, state.learning.network))
@@ -159,3 +169,10 @@ class Loop:
         figures = dataclasses.asdict(self._monitor.status())
         self.folder.write_summary(figures | {"ending": ending})
         return Result(**figures, ending=ending, run_dir=self.folder.path)
+
+
+def _score_in(policy: Path) -> float:
+    try:
+        return arrays.load(policy)[0]["score"]
+    except arrays.Damaged:
+        return -np.inf

@@ -25,7 +25,7 @@ def shaped_like(template: Tree, saved: dict[str, Any]) -> Tree:
     def restored(path: Any, like: Any) -> Any:
         if not np.size(like):
             return like
-        leaf = flat.get(_name(path))
+        leaf = flat.pop(_name(path), None)
         if leaf is None or leaf.shape != np.shape(like):
             found = "missing" if leaf is None else f"of the shape {leaf.shape}"
             raise ValueError(f"{_name(path)} is {found}, where {np.shape(like)} is needed")
@@ -33,4 +33,7 @@ def shaped_like(template: Tree, saved: dict[str, Any]) -> Tree:
             return jax.device_put(leaf, may_alias=False)  # it will be donated
         return leaf.item() if isinstance(like, int) else leaf
 
-    return jax.tree.map_with_path(restored, template)
+    tree = jax.tree.map_with_path(restored, template)
+    if flat:
+        raise ValueError(f"{next(iter(flat))} was saved, but now has no place")
+    return tree

@@ -1,5 +1,6 @@
 """What a run has recorded: opening its env safely, and holding later settings against it."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from playfield import usercode
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike, EnvSource
+from playfield.envs.spaces import Spaces
 from playfield.errors import UsageError
-from playfield.rundir import trust
+from playfield.rundir import arrays, trust
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.training.settings import Config, as_layer, env_code
+from playfield.training.settings import Config, Layer, as_layer, env_code
 
 # These change how a run is carried out, and none of its results.
 FREE = {
@@ -35,8 +37,11 @@ def recorded_env(
     code = env_code(trained_on.id, settings)
     is_trusted = code is None or trust.is_remembered(code)
 
-    if named is None and not trained_on.is_importable:
-        raise UsageError(f"this run's env was {trained_on.id}. Name it again with --env, or env=.")
+    if named is None and not usercode.is_in_reach(trained_on.id):
+        raise UsageError(
+            f"this run's env was {trained_on.id}, which cannot be found from here. Name it again "
+            "with --env, or env=."
+        )
     if named is None and not is_trusted and usercode.is_reference(trained_on.id):
         raise UsageError(
             f"this run's env is the code {trained_on.id}, with the arguments {settings.kwargs}, "
@@ -55,25 +60,49 @@ def recorded_env(
     return source, EnvSettings(**recorded | changes)
 
 
-def check_same_run(folder: RunFolder, config: Config, only: str | None = None) -> None:
-    """Raises if `config` differs from the folder's, in any group or in `only` that one."""
-    recorded, wanted = as_layer(read_toml(folder.config)), as_layer(config.as_toml())
+def check_same_run(folder: RunFolder, config: Config) -> None:
+    advice = "Choose another --run-dir, or use `playfield resume`, which takes --steps."
+    _refuse_differences(folder, as_layer(config.as_toml()), FREE, advice)
+
+
+def check_same_spaces(folder: RunFolder, spaces: Spaces) -> None:
+    """Settings alone cannot tell two lambdas apart, or an env from its edited self."""
+    with contextlib.suppress(arrays.Damaged):  # or not saved yet
+        saved = Spaces.from_data(arrays.load(folder.policy("last"))[0]["spaces"])
+        if saved.spec != spaces.spec:
+            raise UsageError(
+                f"{folder.path} holds a run with the spaces {saved}, and this env has {spaces}."
+            )
+
+
+def check_same_env(folder: RunFolder, config: Config) -> None:
+    """An env that is named again may be in another file, or be passed from Python."""
+    recorded = as_layer(read_toml(folder.config))
+    wanted = {place: value for place, value in recorded.items() if place[0] != "env"}
+    wanted |= as_layer({"env": config.as_toml()["env"]})
+    advice = "Only --env.workers, --env.timeout and --env.resume may change."
+    is_same = usercode.short_name(recorded["env", "id"]) == usercode.short_name(config.env_id)
+    _refuse_differences(folder, wanted, FREE | {("env", "id")} if is_same else FREE, advice)
+
+
+def _refuse_differences(
+    folder: RunFolder, wanted: Layer, free: set[tuple[str, str]], advice: str
+) -> None:
+    recorded = as_layer(read_toml(folder.config))
     differences = [
         f"{'.'.join(filter(None, place))} is {recorded.get(place, 'not set')} there, and "
         f"{wanted.get(place, 'not set')} here"
-        for place in sorted((recorded.keys() | wanted.keys()) - FREE)
-        if only in (None, place[0])
-        and _portable(recorded.get(place)) != _portable(wanted.get(place))
+        for place in sorted((recorded.keys() | wanted.keys()) - free)
+        if _portable(recorded.get(place)) != _portable(wanted.get(place))
     ]
     if differences:
         raise UsageError(
-            f"{folder.path} holds a run with other settings: {'; '.join(differences[:5])}. Choose "
-            "another --run-dir, or continue that run with `playfield resume`, which takes --steps."
+            f"{folder.path} holds a run with other settings: {'; '.join(differences[:5])}. {advice}"
         )
 
 
 def _portable(value: Any) -> Any:
-    """Code is known by its name alone, since its file may have moved."""
+    """Code may have moved to another folder, or have been defined again in a notebook."""
     if not isinstance(value, str):
         return value
-    return re.sub(r'[^"]*\.py:|<|( #\d+)? from Python>', "", value)
+    return re.sub(r'[^"]*/(?=[^"/]*\.py:)| #\d+(?= from Python>)', "", value)

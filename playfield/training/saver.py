@@ -75,9 +75,7 @@ class Saver:
             self._note_newest(path, spans)
             state = state._replace(collector=state.collector.cut(lost))
             return Restored(state, data["records"], [*damaged.values()], int(lost.sum()))
-        # A policy is saved after its checkpoint, or alone when the env fails.
-        has_failed = self._folder.read_summary().get("ending") == "failed"
-        if damaged or (self._folder.policy("last").exists() and not has_failed):
+        if damaged or self._folder.saved_marker.exists():
             raise UsageError(
                 f"{self._folder.path} has no checkpoint to go on from: "
                 f"{'; '.join(damaged.values()) or 'they have been removed'}. A new run can start "

@@ -61,12 +61,10 @@ class Config:
     replay: ReplaySettings
 
     @property
-    def code(self) -> list[Code]:
-        """What names the user's own code, as `trust` remembers it."""
-        classes = [agent_name(type(self.agent)), str(self.network.torso)]
-        env = env_code(self.env_id, self.env)
-        own = [Code([name]) for name in classes if usercode.is_reference(name)]
-        return [*own, env] if env else own
+    def classes(self) -> list[Code]:
+        """The user's own agent and torso, if any."""
+        names = agent_name(type(self.agent)), str(self.network.torso)
+        return [Code([name]) for name in names if usercode.is_reference(name)]
 
     def as_toml(self) -> dict[str, Any]:
         tables = {

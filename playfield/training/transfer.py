@@ -4,6 +4,7 @@ import collections
 import re
 from typing import Any, NamedTuple
 
+import numpy as np
 from flax import traverse_util
 
 from playfield.errors import UsageError
@@ -13,6 +14,7 @@ from playfield.rundir.folder import RunFolder
 from playfield.timestep import Array
 from playfield.training.trainer import Inheritance, Trainer
 
+MOST_WEIGHT = 10_000  # observations that inherited statistics count for, so that they can adapt
 _TRUNK = re.compile(r"^[^/]*?(?=_(torso|memory))")
 
 
@@ -43,7 +45,7 @@ def transfer(run: str, trainer: Trainer) -> Transfer:
         raise UsageError(f"--freeze-torso would keep {random[0]} random: it does not fit {run}'s.")
 
     statistics = {
-        name: Statistics(**part)
+        name: Statistics(**part)._replace(weight=np.minimum(part["weight"], MOST_WEIGHT))
         for name, part in saved.get("statistics", {}).items()
         if name in (ours := shapes.network.statistics)
         and part["mean"].shape == ours[name].mean.shape
