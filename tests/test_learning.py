@@ -84,3 +84,8 @@ def test_memory_recalls_a_cue(agent, rollout_length):
 def test_without_memory_the_cue_is_a_coin_toss():
     trained("ppo", probes.Cue, 30_000)
     assert playfield.evaluate("run", episodes=400).mean == pytest.approx(0.5, abs=0.1)
+
+
+def test_default_ppo_does_not_talk_itself_into_keeping_still():
+    """With a ReLU critic, this seed never reaches Acrobot's goal."""
+    assert playfield.train("ppo", "Acrobot-v1", steps=40_000, stop_at_score=-300).ending == "score"

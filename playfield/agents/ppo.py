@@ -14,6 +14,8 @@ from playfield.networks.network import Network
 from playfield.settings import Count, Fraction, Positive
 from playfield.timestep import Array, Clock, Trajectory, Tree
 
+RATE_ON_IMAGES = 3e-4  # at the usual default, a CNN can unlearn a sparse task
+
 
 class Minibatch(NamedTuple):
     rows: Trajectory
@@ -24,6 +26,8 @@ class PPO(PolicyGradient):
     """Proximal policy optimisation: several epochs of clipped steps on each rollout."""
 
     rollout_length: Count = 128
+    learning_rate: Positive = 1e-3
+    """The optimiser's step size, at the start. On images it is 0.0003 by default."""
     epochs: Annotated[Count, Field(le=1_000)] = 10
     """Passes over each rollout."""
     minibatch_size: Count | None = None
@@ -43,7 +47,9 @@ class PPO(PolicyGradient):
                 f"{rows} rows (--env.num-envs {num_envs} x --agent.rollout-length "
                 f"{self.rollout_length})."
             )
-        return self.model_copy(update={"minibatch_size": size})
+        has_rate = "learning_rate" in self.model_fields_set or not network.spec.images
+        rate = self.learning_rate if has_rate else RATE_ON_IMAGES
+        return self.model_copy(update={"minibatch_size": size, "learning_rate": rate})
 
     def rows_per_gradient(self, network: Network, num_envs: int) -> int:
         return self.minibatch_size or min(256, num_envs * self.rollout_length)

@@ -42,8 +42,8 @@ class NetworkSettings(Settings):
     """Units in each layer of the MLP."""
     depth: Annotated[Count, Field(le=64)] = 2
     """Layers in the MLP."""
-    activation: Literal["relu", "tanh"] = "relu"
-    """In the built-in torsos."""
+    activation: Literal["relu", "tanh"] | None = None
+    """By default ReLU, but tanh in an MLP that only the critic uses."""
     shared: bool | None = None
     """Whether actor and critic share a torso and memory. By default they do on images."""
     standardise: bool = True

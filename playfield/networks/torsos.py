@@ -90,14 +90,17 @@ def built_in_torso(
     settings: NetworkSettings, on_cpu: bool, name: str, inputs: dict[str, Array]
 ) -> Array:
     """A branch for each input, and a layer that joins them if there are several."""
-    activation = getattr(nn, settings.activation)
+    activation = getattr(nn, settings.activation or "relu")
+    # A ReLU critic's values grow with the size of the observation. Where every step costs the
+    # same, that alone teaches the policy to keep still, and it never finds the goal.
+    in_mlp = nn.tanh if name == "value_torso" and not settings.activation else activation
     if settings.torso == "mlp":
         flat = [array.reshape(len(array), -1) for array in inputs.values()]
         inputs = {"vector": jnp.concatenate(flat, -1)}
 
     def branch(name: str, array: Array) -> Array:
         if array.ndim == 2:
-            return MLP((settings.width,) * settings.depth, activation, LIVE_BIAS, name=name)(array)
+            return MLP((settings.width,) * settings.depth, in_mlp, LIVE_BIAS, name=name)(array)
         return CNN(*CNN_SIZES[str(settings.torso)], activation, on_cpu, name=name)(array)
 
     if len(inputs) == 1:

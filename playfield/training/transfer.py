@@ -37,9 +37,11 @@ def transfer(run: str, trainer: Trainer) -> Transfer:
 
     if not taken:
         raise UsageError(f"no layer of {run} fits this network. Use its --network settings.")
-    for key in "standardise", "activation":  # the weights would fit, and mean something else
-        if data["network"][key] != getattr(trainer.config.network, key):
-            setting = f"--network.{key} {str(data['network'][key]).lower()}"
+    # With another choice of these, the weights would fit and mean something else.
+    for key, default in ("standardise", False), ("activation", "relu"):
+        needed = data["network"][key] or default
+        if needed != (getattr(trainer.config.network, key) or default):
+            setting = f"--network.{key} {str(needed).lower()}"
             raise UsageError(f"{run} was trained with {setting}, so its weights need that too.")
     if trainer.config.run.freeze_torso and (random := [name for name in fresh if "_torso" in name]):
         raise UsageError(f"--freeze-torso would keep {random[0]} random: it does not fit {run}'s.")
