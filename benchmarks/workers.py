@@ -16,7 +16,7 @@ class Slow(gym.Wrapper):
 
 
 def main() -> None:
-    words = "ppo", "CartPole-v1", "--steps", "8000", "--env.wrappers", f"{__file__}:Slow"
+    words = "ppo", "CartPole-v1", "--steps", "5000", "--env.wrappers", f"{__file__}:Slow"
     speed = functools.partial(playfield_speed, *words, "--env.workers")
     print("| Two workers, steps/s | One process, steps/s | Ratio |\n|---|---|---|")
     print(f"| {compare(lambda: speed('2'), lambda: speed('0'), repeats=3)} |")

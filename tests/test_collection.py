@@ -83,14 +83,14 @@ def test_a_stack_is_padded_with_the_first_frame_and_never_shows_an_earlier_episo
 
 @pytest.mark.parametrize("cut", [False, True])
 def test_memory_is_cleared_after_either_ending(cut):
-    trainer = make_trainer("a2c", lambda: probes.Counter(cut=cut), network=LSTM, **ONE_ENV)
+    trainer = make_trainer("ppo", lambda: probes.Counter(cut=cut), network=LSTM, **ONE_ENV)
     values = joined(collect(trainer, 2)[1]).extras["value"].reshape(4, 4)
     assert len(set(values[0])) == 4
     assert (values == values[0]).all()
 
 
 def test_one_unroll_equals_the_single_steps_that_the_actor_took():
-    trainer = make_trainer("a2c", probes.Cue, network=LSTM, agent={"rollout_length": 7})
+    trainer = make_trainer("ppo", probes.Cue, network=LSTM, agent={"rollout_length": 7})
     state, trajectories, _ = collect(trainer, 4)
     network, params, _ = state.learning.behaviour(None)
     for trajectory in trajectories:

@@ -178,7 +178,7 @@ def test_a_new_policy_is_uniform_over_compound_actions(space, entropy):
 
 
 def test_log_probabilities_are_those_of_the_unclipped_sample():
-    trainer = make_trainer("a2c", lambda: probes.Echo(action_space=Box(10, 20, (1,))))
+    trainer = make_trainer("ppo", lambda: probes.Echo(action_space=Box(10, 20, (1,))))
     rows = joined(collect(trainer, 1)[1])
     assert abs(rows.action).max() > 1
     standard_normal = -(rows.action[..., 0] ** 2 + math.log(2 * math.pi)) / 2

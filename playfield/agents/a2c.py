@@ -1,6 +1,7 @@
 """Advantage actor-critic: the synchronous form of Mnih et al. (2016), algorithm S3."""
 
 import jax
+import jax.numpy as jnp
 
 from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, unroll
@@ -20,11 +21,14 @@ class A2C(PolicyGradient):
     def update(
         self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
     ) -> tuple[AgentState, Metrics]:
-        values = experience.extras["value"]
-        advantages = returns.advantages(experience.timestep, values, self.gamma, self.gae_lambda)
+        final_value = unroll(network, state.params, experience, slice(-1, None))["value"]
 
         def loss(params: Tree) -> tuple[Array, Metrics]:
             outputs = unroll(network, params, experience, slice(-1))
+            values = jax.lax.stop_gradient(jnp.concatenate([outputs["value"], final_value]))
+            advantages = returns.advantages(
+                experience.timestep, values, self.gamma, self.gae_lambda
+            )
             objective = outputs["policy"].log_prob(experience.action[:-1]) * advantages
             return self.total_loss(outputs, objective, values[:-1] + advantages, experience.is_step)
 

@@ -20,11 +20,7 @@ class PolicyGradient(Agent):
         return {"policy": PolicyHead(spec), "value": ValueHead()}
 
     def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:
-        action = outputs["policy"].sample(key)
-        extras = {"log_prob": outputs["policy"].log_prob(action)}
-        if "value" in outputs:
-            extras["value"] = outputs["value"]
-        return action, extras
+        return outputs["policy"].sample(key), {}
 
     def greedy(self, outputs: Outputs) -> Array:
         return outputs["policy"].mode()

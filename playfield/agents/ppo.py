@@ -10,7 +10,7 @@ from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, masked_mean, masked_variance, unroll
 from playfield.agents.policy_gradient import PolicyGradient
 from playfield.errors import UsageError
-from playfield.networks.network import Network
+from playfield.networks.network import Network, Outputs
 from playfield.settings import Count, Fraction, Positive
 from playfield.timestep import Array, Clock, Trajectory, Tree
 
@@ -53,6 +53,10 @@ class PPO(PolicyGradient):
 
     def rows_per_gradient(self, network: Network, num_envs: int) -> int:
         return self.minibatch_size or min(256, num_envs * self.rollout_length)
+
+    def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:
+        action = outputs["policy"].sample(key)
+        return action, {"log_prob": outputs["policy"].log_prob(action), "value": outputs["value"]}
 
     def update(
         self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock

@@ -63,8 +63,9 @@ class WorkerEnvs:
             undo.callback(self.close)
             shares = [slice(*ends) for ends in itertools.pairwise(bounds)]
             pickles = [_pickled(makers[share]) for share in shares]
-            for share in shares:
+            for index, share in enumerate(shares):
                 self._workers.append(_Worker(share, settings.timeout))
+                self._workers[-1].take_cores(index, count)
             for worker, pickle in zip(self._workers, pickles, strict=True):
                 worker.send((sys.path, registry, pickle, settings, worker.share.start))
             spaces, self.time_limit = [worker.receive() for worker in self._workers][-1]
@@ -110,6 +111,15 @@ class _Worker:
                 start_new_session=True,
                 env=os.environ | {"PYTHONPATH": _python_path()},
             )
+
+    def take_cores(self, index: int, count: int) -> None:
+        """Left alone, Linux often wakes two workers on one core, and lets another idle."""
+        if sys.platform == "linux" and count <= _cores():
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(
+                    self._process.pid, sorted(os.sched_getaffinity(0))[index::count]
+                )
+                os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
 
     def send(self, message: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` says how the worker ended
