@@ -129,6 +129,7 @@ def test_stop_at_score_waits_for_twenty_episodes(run):
         ("train ppo Pong --agent.gama 0.9", "Did you mean --agent.gamma?"),
         ("train ppo Pong --config typo.toml", "Did you mean agent.learning_rate?"),
         ("train ppo Pong --config broken.toml", "line 2"),
+        ("train ppo Pong --config pasted.toml", "It holds a no-break space"),
         ("train ppo Pong --config absent.toml", "cannot read absent.toml"),
         ("train ppo Pong --agent.gamma 1.5", "--agent.gamma cannot be '1.5'"),
         ("train ppo Pong --agent.learning-rate nan", "finite"),
@@ -148,6 +149,7 @@ def test_stop_at_score_waits_for_twenty_episodes(run):
 )
 def test_bad_input_is_refused_before_anything_is_written(line, expected, run):
     Path("typo.toml").write_text("[agent]\nlearning_rat = 0.1\n")
+    Path("pasted.toml").write_text("seed =\N{NO-BREAK SPACE}1\n", encoding="utf-8")
     Path("broken.toml").write_text("seed = 1\nsteps = ten\n")
     message = run(line, status=2)
     assert expected in message

@@ -7,6 +7,7 @@ import os
 import re
 import time
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,11 +39,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        number = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().split("\n")[-1]
+        odd = {unicodedata.name(letter, "control code") for letter in line if not letter.isascii()}
+        cause = f" It holds a {', '.join(sorted(odd)).lower()}." if odd else ""
+        raise UsageError(
+            f"{path} is not valid TOML: {error}. The line is {line!r:.200}.{cause} A setting is "
+            'written key = 0.5, key = true or key = "text".'
+        ) from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from None
 
