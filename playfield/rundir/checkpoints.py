@@ -1,6 +1,5 @@
 """A run's checkpoints on disk. Orbax writes each under another name, and then renames it."""
 
-import re
 import shutil
 import time
 import zlib
@@ -29,6 +28,8 @@ def path_of(folder: RunFolder, step: int) -> Path:
 def save(folder: RunFolder, step: int, data: dict[str, Any], state: dict[str, Any]) -> Path:
     path, entries = path_of(folder, step), arrays.pack(data, state)
     entries[_CHECKSUM] = _checksum(entries)
+    for unfinished in folder.checkpoints.glob("step-*.orbax-checkpoint-tmp*"):
+        shutil.rmtree(unfinished)
     with _checkpointer() as checkpointer:
         # Orbax reads a slash in a name as a folder.
         flat = {name.replace("/", "|"): array for name, array in entries.items()}
@@ -58,10 +59,8 @@ def set_aside(path: Path) -> None:
 
 
 def keep_only(folder: RunFolder, kept: Collection[Path]) -> None:
-    """Also removes what a killed save has left."""
-    for path in folder.checkpoints.glob("step-*"):
-        if path not in kept and re.fullmatch(r"step-\d+(\.orbax.*)?", path.name):
-            shutil.rmtree(path)
+    for path in {path_of(folder, step) for step in steps(folder)}.difference(kept):
+        shutil.rmtree(path)
     for path in folder.checkpoints.glob("replay/*rows-*.npz"):
         if path not in kept:
             path.unlink()
