@@ -30,7 +30,7 @@ def score(agent: str, env: str, steps: int, seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", nargs="+", default=[env for _, env, _, _ in TASKS])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[4, 5, 6])
     given = parser.parse_args()
 
     print("| Agent | Env | Steps | Aim | Scores |\n|---|---|---|---|---|")

@@ -11,7 +11,7 @@ from playfield.agents.base import AgentState, Metrics, masked_mean, masked_varia
 from playfield.agents.policy_gradient import PolicyGradient
 from playfield.errors import UsageError
 from playfield.networks.network import Network, Outputs
-from playfield.settings import Count, Fraction, Positive
+from playfield.settings import Count, Fraction, Positive, Weight
 from playfield.timestep import Array, Clock, Trajectory, Tree
 
 RATE_ON_IMAGES = 3e-4  # at the usual default, a CNN can unlearn a sparse task
@@ -28,6 +28,7 @@ class PPO(PolicyGradient):
     rollout_length: Count = 128
     learning_rate: Positive = 1e-3
     """The optimiser's step size, at the start. On images it is 0.0003 by default."""
+    entropy_weight: Weight = 0.01
     epochs: Annotated[Count, Field(le=1_000)] = 10
     """Passes over each rollout."""
     minibatch_size: Count | None = None
