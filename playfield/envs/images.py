@@ -12,7 +12,7 @@ from playfield.timestep import Image
 
 SMALLEST_SIDE = 5  # of an image with channels, such as a grid world's view
 SMALLEST_PLAIN_SIDE = 20  # of one without: a smaller 2-D array is more likely a table
-LUMA = np.float32([0.299, 0.587, 0.114])  # ITU-R BT.601
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 
 
 @dataclass(frozen=True)
