@@ -16,10 +16,9 @@ class Sarsa(Agent):
     """Sarsa(lambda) in its forward view, with softmax exploration."""
 
     rollout_length: int = 8
-    learning_rate: float = 3e-3
     trace: float = 0.8
     """Lambda. Each field is a setting, and this one is --agent.trace."""
-    temperature: float = 0.01
+    temperature: float = 0.1
     """How freely actions that look worse are tried."""
 
     def check_actions(self, spec: Spec) -> None:
