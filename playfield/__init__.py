@@ -11,12 +11,20 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __all__ = [
     "A2C",
+    "C51",
     "DQN",
+    "IMPALA",
+    "IQN",
     "PPO",
+    "PQN",
+    "QRDQN",
+    "R2D2",
+    "SAC",
     "EnvSettings",
     "NetworkSettings",
     "PlayfieldError",
     "Policy",
+    "Rainbow",
     "Reinforce",
     "ReplaySettings",
     "RunError",
@@ -32,8 +40,12 @@ if TYPE_CHECKING:
     from playfield.actors.policy import Policy, load
     from playfield.agents.a2c import A2C
     from playfield.agents.dqn import DQN
+    from playfield.agents.dqn_family import C51, IQN, QRDQN, R2D2, Rainbow
+    from playfield.agents.impala import IMPALA
     from playfield.agents.ppo import PPO
+    from playfield.agents.pqn import PQN
     from playfield.agents.reinforce import Reinforce
+    from playfield.agents.sac import SAC
     from playfield.commands.check import check
     from playfield.commands.evaluate import evaluate
     from playfield.commands.resume import resume
@@ -48,6 +60,14 @@ _HOMES = {
     "DQN": "agents.dqn",
     "PPO": "agents.ppo",
     "Reinforce": "agents.reinforce",
+    "C51": "agents.dqn_family",
+    "IMPALA": "agents.impala",
+    "IQN": "agents.dqn_family",
+    "PQN": "agents.pqn",
+    "QRDQN": "agents.dqn_family",
+    "R2D2": "agents.dqn_family",
+    "Rainbow": "agents.dqn_family",
+    "SAC": "agents.sac",
     "EnvSettings": "envs.settings",
     "NetworkSettings": "networks.settings",
     "ReplaySettings": "replay.settings",

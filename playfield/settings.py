@@ -44,6 +44,7 @@ Whole = Annotated[int, Field(ge=0), ALLOW_EXPONENT]
 Count = Annotated[int, Field(ge=1, le=10**9), ALLOW_EXPONENT]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
+BelowOne = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 
 
@@ -69,6 +70,10 @@ class Settings(pydantic.BaseModel):
                 for problem in error.errors()
             ]
             raise UsageError("\n".join(problems)) from None
+
+    def idle(self) -> dict[str, str]:
+        """The fields that other settings leave without effect, and what each would need."""
+        return {}
 
     def refuse(self, keys: Iterable[str], reason: str) -> None:
         """Raises if any of these fields is in use."""

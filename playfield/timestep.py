@@ -34,11 +34,19 @@ class Trajectory(NamedTuple):
     action: Array
     extras: dict[str, Array]  # what the agent noted while acting
     memory: Tree  # the network's memory before it saw each row
+    noise: Array = None  # a key for each row's dropout and shift, if the network has them
 
     @property
     def is_step(self) -> Array:
         """[T, B]: where the env really took the action."""
         return ~self.timestep.last[:-1]
+
+
+class Past(NamedTuple):
+    """A memory that is a window on recent rows. Replay stores each once, as it does frames."""
+
+    rows: Array  # [B, window, features], oldest first
+    count: Array  # [B]: how many of the newest belong to this episode
 
 
 class Episodes(NamedTuple):
@@ -83,6 +91,7 @@ class Spec(NamedTuple):
     frame_stack: int
     choices: tuple[int, ...]  # how many values each discrete action has
     amounts: int  # continuous actions
+    is_bounded: bool = True  # whether every amount has two bounds
 
     @property
     def is_one_choice(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from playfield.actors.perception import Recall, Sight, perceive
 from playfield.actors.tally import Episode, Tally, stack_rows
-from playfield.agents.base import Agent
+from playfield.agents.base import Agent, ReplayAgent
 from playfield.envs.base import VectorEnv
 from playfield.envs.journal import Journal
 from playfield.errors import Diverged
@@ -32,6 +32,7 @@ class Row(NamedTuple):
     action: Array
     extras: dict[str, Array]
     memory: Tree
+    noise: Array
 
 
 class ActorState(NamedTuple):
@@ -106,14 +107,18 @@ class Collector:
         rows = _written(actor.rows, self._agent.rollout_length, final)
         reward = outcomes.reward.clip(-1, 1) if self._clip_rewards else outcomes.reward
         timestep = outcomes._replace(obs=rows.obs, reward=reward)
-        return Trajectory(timestep, rows.action, rows.extras, rows.memory)
+        return Trajectory(timestep, rows.action, rows.extras, rows.memory, rows.noise)
 
     def _act(
         self, behaviour: Behaviour, recall: Recall, sight: Sight, key: Array
     ) -> tuple[Recall, Row]:
-        after, outputs = perceive(behaviour.network, behaviour.params, recall, sight)
+        network, noise = behaviour.network.sampling(key), None
+        # An agent that learns from its own rollouts must see each row just as the actor did.
+        if not isinstance(self._agent, ReplayAgent):
+            noise = network.noise(key, sight.first.shape)
+        after, outputs = perceive(network, behaviour.params, recall, sight, noise)
         action, extras = self._agent.act(outputs, key, behaviour.clock)
-        return after, Row(after.frames, action, extras, recall.memory)
+        return after, Row(after.frames, action, extras, recall.memory, noise)
 
     def _step(
         self, behaviour: Behaviour, actor: ActorState, sight: Sight

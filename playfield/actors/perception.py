@@ -31,7 +31,7 @@ class Sight(NamedTuple):
 
 
 def perceive(
-    network: Network, params: Tree, recall: Recall, sight: Sight
+    network: Network, params: Tree, recall: Recall, sight: Sight, noise: Array = None
 ) -> tuple[Recall, Outputs]:
     def stacked(frames: Array, frame: Array) -> Array:
         """An episode's first frame fills the stack. Zeros would be outliers once standardised."""
@@ -40,6 +40,6 @@ def perceive(
         return jnp.concatenate([earlier, frame[:, None]], axis=1)
 
     frames = jax.tree.map(stacked, recall.frames, sight.obs)
-    one_row = jax.tree.map(lambda field: field[None], sight._replace(obs=frames))
+    one_row = jax.tree.map(lambda field: field[None], (*sight._replace(obs=frames), noise))
     memory, outputs = network(params, recall.memory, *one_row)
     return Recall(frames, memory), jax.tree.map(lambda output: output[0], outputs)

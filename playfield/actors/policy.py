@@ -138,10 +138,11 @@ def _act(
     sight: Sight,
     key: Array,
 ) -> tuple[Recall, Array, Array]:
-    recall, outputs = perceive(network, params, recall, sight)
     if greedy:
+        recall, outputs = perceive(network, params, recall, sight)
         return recall, key, agent.greedy(outputs)
     key, act_key = jax.random.split(key)
+    recall, outputs = perceive(network.sampling(act_key), params, recall, sight)
     at_the_end = Clock(steps=np.float32("inf"), budget=np.float32(1))
     return recall, key, agent.act(outputs, act_key, at_the_end)[0]
 

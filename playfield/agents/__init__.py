@@ -14,7 +14,15 @@ AGENTS = {
     "reinforce": "playfield.agents.reinforce:Reinforce",
     "a2c": "playfield.agents.a2c:A2C",
     "ppo": "playfield.agents.ppo:PPO",
+    "impala": "playfield.agents.impala:IMPALA",
+    "sac": "playfield.agents.sac:SAC",
     "dqn": "playfield.agents.dqn:DQN",
+    "c51": "playfield.agents.dqn_family:C51",
+    "qrdqn": "playfield.agents.dqn_family:QRDQN",
+    "iqn": "playfield.agents.dqn_family:IQN",
+    "rainbow": "playfield.agents.dqn_family:Rainbow",
+    "r2d2": "playfield.agents.dqn_family:R2D2",
+    "pqn": "playfield.agents.pqn:PQN",
 }
 
 

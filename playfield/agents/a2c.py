@@ -5,13 +5,13 @@ import jax.numpy as jnp
 
 from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, unroll
-from playfield.agents.policy_gradient import PolicyGradient
+from playfield.agents.policy_gradient import OnPolicy
 from playfield.networks.network import Network
 from playfield.settings import Count, Fraction
 from playfield.timestep import Array, Clock, Trajectory, Tree
 
 
-class A2C(PolicyGradient):
+class A2C(OnPolicy):
     """Advantage actor-critic: one gradient step on each short rollout."""
 
     rollout_length: Count = 16

@@ -1,28 +1,23 @@
-"""What an agent is: frozen settings with pure functions, and one shared gradient step."""
+"""What an agent is: frozen settings with pure functions."""
 
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
+from pydantic import Field
 
+from playfield.agents.descent import AgentState, Descent, Metrics
 from playfield.networks.network import Network, Outputs
-from playfield.settings import Count, Fraction, Positive, Settings, Weight, Whole
+from playfield.settings import Count, Fraction, Whole
 from playfield.timestep import Array, Clock, Spec, Trajectory, Tree
 
-Metrics: TypeAlias = dict[str, Array]  # scalars, by their tag in TensorBoard
+Lag = Annotated[int, Field(ge=0, le=1)]
 
 
-class AgentState(NamedTuple):
-    params: Tree
-    optimiser: Tree
-    extra: Tree = None  # whatever else the update rule keeps
-
-
-class Agent(Settings):
+class Agent(Descent):
     """An update rule. It knows no env, buffer, device or log."""
 
     group = "agent"
@@ -32,16 +27,8 @@ class Agent(Settings):
     """The discount."""
     rollout_length: Count = 32
     """Rows collected from each env between rounds of learning."""
-    learning_rate: Positive = 1e-3
-    """The optimiser's step size, at the start."""
-    schedule: Literal["constant", "linear"] = "linear"
-    """Whether the learning rate stays, or falls to 0 over the run."""
-    optimiser: Literal["adam", "rmsprop"] = "adam"
-    """RMSprop has its epsilon inside the root, as in TensorFlow."""
-    optimiser_epsilon: Positive = 1e-5
-    """Keeps the optimiser from dividing by zero."""
-    max_grad_norm: Weight = 0.5
-    """Gradients are scaled down to this norm; 0 turns that off."""
+    lag: Lag = 0
+    """With 1, each rollout is collected while the one before it is learned from."""
 
     @abstractmethod
     def heads(self, spec: Spec) -> dict[str, nn.Module]:
@@ -80,24 +67,6 @@ class Agent(Settings):
         params = network.init(key)
         return AgentState(params, self._optimiser().init(params))
 
-    def descend(self, state: AgentState, grads: Tree, clock: Clock) -> tuple[AgentState, Metrics]:
-        """One step of the optimiser."""
-        norm = optax.tree.norm(grads)
-        if self.max_grad_norm:
-            grads = optax.tree.scale(
-                self.max_grad_norm / jnp.maximum(norm, self.max_grad_norm), grads
-            )
-        rate = self.learning_rate * (clock.remaining if self.schedule == "linear" else 1.0)
-        directions, optimiser = self._optimiser().update(grads, state.optimiser)
-        params = optax.tree.add_scale(state.params, -rate, directions)
-        metrics = {"train/gradient_norm": norm, "train/learning_rate": jnp.float32(rate)}
-        return state._replace(params=params, optimiser=optimiser), metrics
-
-    def _optimiser(self) -> optax.GradientTransformation:
-        if self.optimiser == "rmsprop":
-            return optax.scale_by_rms(0.99, self.optimiser_epsilon, initial_scale=1.0)
-        return optax.scale_by_adam(eps=self.optimiser_epsilon)
-
 
 class EpisodeAgent(Agent):
     """An agent whose `update` takes `Episodes`: each row once, after its episode has ended."""
@@ -119,6 +88,10 @@ class ReplayAgent(Agent):
     def batch_shape(self, network: Network) -> tuple[int, int]:
         """The rows in a window, and the windows in a batch."""
 
+    def priority_stride(self, network: Network) -> int:
+        """Rows between the starts of windows that have priorities."""
+        return 1
+
     def rows_per_gradient(self, network: Network, num_envs: int) -> int:
         return math.prod(self.batch_shape(network))
 
@@ -127,11 +100,20 @@ def unroll(
     network: Network, params: Tree, trajectory: Trajectory, rows: slice = slice(None)
 ) -> Outputs:
     """The network's outputs over some rows, from the memory that the actor had at the first."""
-    timestep, memory = jax.tree.map(
-        lambda field: field[rows], (trajectory.timestep, trajectory.memory)
-    )
-    memory = jax.tree.map(lambda field: field[0], memory)
-    return network(params, memory, timestep.obs, timestep.first, timestep.legal)[1]
+    return remember(network, params, rows_of(trajectory, rows))[1]
+
+
+def remember(
+    network: Network, params: Tree, trajectory: Trajectory, memory: Tree = None
+) -> tuple[Tree, Outputs]:
+    """Also gives the memory after the rows, and can start from another than the actor's."""
+    memory = rows_of(trajectory.memory, 0) if memory is None else memory
+    obs, *_, first, _, legal = trajectory.timestep
+    return network(params, memory, obs, first, legal, trajectory.noise)
+
+
+def rows_of(tree: Tree, index: Any) -> Tree:
+    return jax.tree.map(lambda field: field[index], tree)
 
 
 def masked_mean(values: Array, mask: Array) -> Array:

@@ -1,26 +1,28 @@
-"""Deep Q-learning (Mnih et al., 2015).
+"""Deep Q-learning (Mnih et al., 2015), with its later improvements as settings that combine."""
 
-With double Q-learning (van Hasselt et al., 2016), a dueling head (Wang et al., 2016) and n-step
-targets as settings. With memory it learns from sequences that start from the memory that the
-actor had (Kapturowski et al., 2019).
-"""
-
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
 from pydantic import Field
 
-from playfield.agents import returns
-from playfield.agents.base import AgentState, Metrics, ReplayAgent, masked_mean, unroll
+from playfield.agents import values
+from playfield.agents.base import AgentState, Metrics, masked_mean
+from playfield.agents.epsilon_greedy import EpsilonGreedy
+from playfield.agents.off_policy import Batch, OffPolicy
+from playfield.agents.values import Atoms
 from playfield.errors import UsageError
 from playfield.networks.distributions import pick
-from playfield.networks.heads import QHead
+from playfield.networks.heads import ILLEGAL_LOGIT, only_legal
 from playfield.networks.network import Network, Outputs
 from playfield.settings import Count, Fraction, Positive, Weight
 from playfield.timestep import Array, Clock, Spec, Trajectory, Tree
+
+Distribution = Literal["none", "categorical", "quantile", "implicit"]
+AtomCount = Annotated[Count, Field(ge=2, le=1_000)]
+LOWEST_BONUS = -1.0  # l_0 of Vieillard et al. (2020)
+SLOPE = 1e-3  # epsilon of Pohlen et al. (2018)
 
 
 class Target(NamedTuple):
@@ -28,90 +30,86 @@ class Target(NamedTuple):
     age: Array  # steps since a copy was due
 
 
-class DQN(ReplayAgent):
-    """Deep Q-learning from replay, with double, dueling and n-step as settings."""
+class DQN(OffPolicy, EpsilonGreedy):
+    """Deep Q-learning from replay."""
 
     rollout_length: Count = 8
     learning_rate: Positive = 5e-4
     max_grad_norm: Weight = 10.0
-    batch_size: Count = 128
-    """Transitions in an update."""
-    sequence_length: Count = 16
-    """With memory, a batch is made of sequences of this many transitions."""
     target_period: Count = 250
     """Steps between copies to the target network."""
-    n_step: Annotated[Count, Field(le=100)] = 3
-    """Rewards summed before bootstrapping."""
     double: bool = True
     """Choose the next action with the online network, and value it with the target."""
     dueling: bool = True
     """Split Q into a state's value and each action's advantage."""
-    epsilon_start: Fraction = 1.0
-    """The chance of a random action at the start."""
-    epsilon_end: Fraction = 0.02
-    """The chance of a random action once it has fallen."""
-    epsilon_fraction: Annotated[Positive, Field(le=1)] = 0.2
-    """The share of the run over which it falls."""
+    noisy: bool = False
+    """Explore by learned noise on the dense layers' weights, besides any epsilon."""
+    distribution: Distribution = "none"
+    """Learn the distribution of returns, as C51, QR-DQN or IQN does."""
+    atoms: AtomCount = 51
+    """Categories or quantiles in that distribution."""
+    lowest_value: float = -10.0
+    """Where the categories start, in scaled or clipped rewards."""
+    highest_value: float = 10.0
+    """Where they end."""
+    kappa: Positive = 1.0
+    """The error beyond which the quantiles' loss is linear."""
+    munchausen: Fraction = 0.0
+    """The share of the log-policy that is added to the reward; 0 is off, and 0.9 is usual."""
+    temperature: Positive = 0.03
+    """Of the softmax policy in Munchausen targets."""
+    rescale_values: bool = False
+    """Learn roughly the square root of values, so that rewards need no clipping."""
 
-    def check_actions(self, spec: Spec) -> None:
-        if not spec.is_one_choice:
-            kind = "continuous" if spec.amounts else f"{len(spec.choices)} choices at once"
-            raise UsageError(
-                f"dqn needs one Discrete action, and this env's are {kind}. Use ppo, a2c or "
-                "reinforce."
+    def idle(self) -> dict[str, str]:
+        idle = super().idle()
+        if self.distribution == "none":
+            idle["atoms"] = "an --agent.distribution"
+        if self.distribution != "categorical":
+            idle |= dict.fromkeys(
+                ["lowest_value", "highest_value"], "--agent.distribution categorical"
             )
+        if self.distribution in ("none", "categorical"):
+            idle["kappa"] = "--agent.distribution quantile or implicit"
+        return idle if self.munchausen else idle | {"temperature": "--agent.munchausen"}
 
     def fitted_to(self, network: Network, num_envs: int) -> Self:
-        if network.has_memory and self.batch_size % self.sequence_length:
-            raise UsageError(
-                f"with memory, --agent.batch-size ({self.batch_size}) must be a multiple of "
-                f"--agent.sequence-length ({self.sequence_length})."
-            )
-        return self
+        if self.lowest_value >= self.highest_value:
+            raise UsageError("--agent.lowest-value must be below --agent.highest-value.")
+        return super().fitted_to(network, num_envs)
 
     def heads(self, spec: Spec) -> dict[str, nn.Module]:
-        return {"q": QHead(spec.choices[0], self.dueling)}
-
-    def batch_shape(self, network: Network) -> tuple[int, int]:
-        transitions = self.sequence_length if network.has_memory else 1
-        return transitions + self.n_step, self.batch_size // transitions
+        return {"q": self._head(spec.choices[0])}
 
     def init(self, network: Network, key: Array) -> AgentState:
         state = super().init(network, key)
         return state._replace(extra=Target(jax.tree.map(jnp.copy, state.params), jnp.int32(0)))
 
     def epsilon(self, clock: Clock) -> Array:
-        fallen = jnp.minimum((1 - clock.remaining) / self.epsilon_fraction, 1)
-        epsilon = self.epsilon_start + fallen * (self.epsilon_end - self.epsilon_start)
-        return jnp.where(clock.steps < float(self.learning_starts), 1.0, epsilon)
+        return jnp.where(clock.steps < float(self.learning_starts), 1.0, super().epsilon(clock))
 
-    def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:
-        legal_so_far = jnp.cumsum(outputs["q"] != -jnp.inf, -1)
-        coin, die = jax.random.uniform(key, (2, len(legal_so_far)))
-        skipped = jnp.minimum(die * legal_so_far[:, -1], legal_so_far[:, -1] - 1)
-        random_action = (legal_so_far > skipped[:, None]).argmax(-1)
-        return jnp.where(coin < self.epsilon(clock), random_action, self.greedy(outputs)), {}
-
-    def greedy(self, outputs: Outputs) -> Array:
-        return outputs["q"].argmax(-1)
-
-    def value(self, outputs: Outputs) -> Array:
-        return outputs["q"].max(-1)
+    def q(self, outputs: Outputs) -> Array:
+        atoms, legal = outputs["q"]
+        return only_legal(self._mean(atoms), legal)
 
     def update(
         self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
     ) -> tuple[AgentState, Metrics]:
-        targets = self.targets(network, state, experience)
-        rows = slice(len(targets))
-        is_step = experience.is_step[rows]
+        batch = Batch(self, experience)
+        loss_key, target_key = jax.random.split(key)
+        targets = self.targets(network, state, batch, target_key)
 
         def loss(params: Tree) -> tuple[Array, Metrics]:
-            q = pick(unroll(network, params, experience, rows)["q"], experience.action[rows])
-            loss = masked_mean(optax.huber_loss(q, targets), is_step)
+            atoms = batch.now(network.sampling(loss_key), params)["q"].atoms
+            actions = atoms.values.shape[-2]
+            guess = atoms.under(jax.nn.one_hot(batch.action, actions))
+            losses, errors = self._head(actions).loss(guess, targets)
+            loss = batch.mean(losses)
             return loss, {
                 "loss/total": loss,
                 "loss/value": loss,
-                "value/q": masked_mean(q, is_step),
+                "value/q": masked_mean(self._mean(guess), batch.is_step),
+                "priority": batch.priority(errors),
             }
 
         grads, metrics = jax.grad(loss, has_aux=True)(state.params)
@@ -125,17 +123,50 @@ class DQN(ReplayAgent):
         state = state._replace(extra=Target(copied, age % self.target_period))
         return state, metrics | step_metrics | {"policy/epsilon": self.epsilon(clock)}
 
-    def targets(self, network: Network, state: AgentState, batch: Trajectory) -> Array:
-        rewards, factor, row = returns.n_step(batch.timestep, self.gamma, self.n_step)
-        at_bootstrap = (row, jnp.arange(row.shape[1]))
+    def targets(self, network: Network, state: AgentState, batch: Batch, key: Array) -> Atoms:
+        target, online = map(network.sampling, jax.random.split(key))
+        later = batch.next(target, state.extra.params)
+        q = self.q(batch.next(online, state.params) if self.double else later)
+        rewards, entropy = batch.rewards, jnp.zeros_like(batch.rewards)
+        if self.munchausen:  # Vieillard et al. (2020), equation 2
+            log_policy = self._log_policy(q)
+            policy = jnp.exp(log_policy)
+            entropy = -self.temperature * (policy * log_policy).sum(-1)
+            taken = pick(
+                self._log_policy(self.q(batch.now(target, state.extra.params))), batch.action
+            )
+            rewards += self.munchausen * jnp.maximum(self.temperature * taken, LOWEST_BONUS)
+        else:
+            policy = jax.nn.one_hot(q.argmax(-1), q.shape[-1])
+        atoms = later["q"].atoms
+        atoms = atoms._replace(values=self._expanded(atoms.values)).under(policy)
+        returns = rewards[..., None] + batch.factor[..., None] * (atoms.values + entropy[..., None])
+        return Atoms(self._squashed(returns), atoms.weights)
 
-        def next_q(params: Tree) -> Array:
-            if network.has_memory:
-                return unroll(network, params, batch)["q"][at_bootstrap]
-            # Without memory, the rows in between need not pass through the network.
-            picked = jax.tree.map(lambda field: field[at_bootstrap], batch)
-            return unroll(network, params, picked)["q"]
+    def _head(self, actions: int) -> values.Scalar:
+        shared = actions, self.atoms, self.dueling, self.noisy
+        if self.distribution == "none":
+            return values.Scalar(*shared)
+        if self.distribution == "categorical":
+            return values.Categorical(*shared, self.lowest_value, self.highest_value)
+        kind = values.Quantile if self.distribution == "quantile" else values.Implicit
+        return kind(*shared, self.kappa)
 
-        target_q = next_q(state.extra.params)
-        best = (next_q(state.params) if self.double else target_q).argmax(-1)
-        return rewards + factor * pick(target_q, best)
+    def _mean(self, atoms: Atoms) -> Array:
+        return (atoms.weights * self._expanded(atoms.values)).sum(-1)
+
+    def _log_policy(self, q: Array) -> Array:
+        return nn.log_softmax(jnp.maximum(q / self.temperature, ILLEGAL_LOGIT))
+
+    def _squashed(self, value: Array) -> Array:
+        """h of Pohlen et al. (2018). Like its inverse, it is arranged not to cancel in float32."""
+        if not self.rescale_values:
+            return value
+        return value / (jnp.sqrt(abs(value) + 1) + 1) + SLOPE * value
+
+    def _expanded(self, value: Array) -> Array:
+        if not self.rescale_values:
+            return value
+        linear = 1 + 2 * SLOPE
+        root = 2 * value / (jnp.sqrt(linear**2 + 4 * SLOPE * abs(value)) + linear)
+        return root * (abs(root) + 2)

@@ -1,4 +1,4 @@
-"""What REINFORCE, A2C and PPO share: a sampled policy, a critic and the terms of their loss."""
+"""What the policy-gradient agents share: a sampled policy, a critic and the terms of the loss."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -50,3 +50,8 @@ class PolicyGradient(Agent):
                 "value/explained_variance": jnp.maximum(1 - unexplained, -1),
             }
         return loss, metrics | {"loss/total": loss}
+
+
+class OnPolicy(PolicyGradient):
+    def idle(self) -> dict[str, str]:
+        return super().idle() | {"lag": "an agent that corrects for older weights: impala or ppo"}

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import optax
 
 from playfield.agents.base import AgentState, EpisodeAgent, Metrics, unroll
-from playfield.agents.policy_gradient import PolicyGradient
+from playfield.agents.policy_gradient import OnPolicy
 from playfield.agents.returns import discounted_returns
 from playfield.networks.network import Network
 from playfield.settings import Count, Positive
 from playfield.timestep import Array, Clock, Episodes, Spec, Trajectory, Tree
 
 
-class Reinforce(PolicyGradient, EpisodeAgent):
+class Reinforce(OnPolicy, EpisodeAgent):
     """REINFORCE: one gradient step on the Monte Carlo returns of whole episodes."""
 
     rollout_length: Count = 128

@@ -22,13 +22,28 @@ def _backwards(offsets: Array, factors: Array, final: Array) -> Array:
     return jax.lax.scan(step, final, (offsets, factors), reverse=True)[1]
 
 
-def advantages(timestep: TimeStep, values: Array, gamma: float, lam: float) -> Array:
+def advantages(
+    timestep: TimeStep, values: Array, gamma: float, lam: Array, weight: Array = 1.0
+) -> Array:
     """[T, B] generalised advantage estimates (Schulman et al., 2016, equation 16)."""
     discounts = gamma * timestep.discount[1:]
-    errors = timestep.reward[1:] + discounts * values[1:] - values[:-1]
+    errors = weight * (timestep.reward[1:] + discounts * values[1:] - values[:-1])
     # A zero in each final row keeps the next episode out of this one.
     is_step = ~timestep.last[:-1]
     return _backwards(errors * is_step, lam * discounts * is_step, jnp.zeros_like(values[-1]))
+
+
+def v_trace(
+    timestep: TimeStep, values: Array, rho: Array, c: Array, gamma: float
+) -> tuple[Array, Array]:
+    """[T, B] value targets and advantages (Espeholt et al., 2018, equation 1 and section 4.2).
+
+    `rho` and `c` are the clipped importance weights of each action.
+    """
+    corrections = advantages(timestep, values, gamma, c, rho)
+    targets = values + jnp.concatenate([corrections, jnp.zeros_like(values[-1:])])
+    q = timestep.reward[1:] + gamma * timestep.discount[1:] * targets[1:]
+    return targets[:-1], rho * (q - values[:-1])
 
 
 def discounted_returns(timestep: TimeStep, values: Array, gamma: float, later: Array) -> Array:

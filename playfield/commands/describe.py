@@ -71,12 +71,15 @@ def _network(trainer: Trainer) -> str:
         parts = [usercode.short_name(str(network.torso))]
     elif network.torso != "mlp":
         cnns = [
-            f"{network.torso} CNN" + (" with small kernels" * (min(image.shape[:2]) < NATURE_SIDE))
+            f"{network.torso} CNN"
+            + " with small kernels"
+            * (network.torso != "resnet" and min(image.shape[:2]) < NATURE_SIDE)
             for image in spec.images
         ]
         parts = cnns + (parts if spec.numbers or spec.categories else [])
     if network.memory != "none":
-        parts += [f"{network.memory.upper()} {network.memory_size}"]
+        name = network.memory if network.memory == "transformer" else network.memory.upper()
+        parts += [f"{name} {network.memory_size}"]
     return f"{' + '.join(parts)}, {trainer.parameter_count:,} parameters"
 
 

@@ -35,6 +35,7 @@ def train(
     checkpoint_every: float | None = None,
     init_from: str | Path | None = None,
     freeze_torso: bool | None = None,
+    threaded: bool | None = None,
     log_every: float | None = None,
     agent_settings: Mapping[str, Any] | None = None,
     env_settings: EnvSettings | Mapping[str, Any] | None = None,
@@ -59,6 +60,7 @@ def train(
         "checkpoint_every": checkpoint_every,
         "init_from": init_from and str(init_from),
         "freeze_torso": freeze_torso,
+        "threaded": threaded,
         "log_every": log_every,
     }
     own_settings = given("agent", agent) if isinstance(agent, Agent) else {}

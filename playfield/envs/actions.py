@@ -40,6 +40,7 @@ class Actions:
                 self._decoders.append(_Choices(leaf, choice))
                 choice = self._decoders[-1].columns.stop
         self.amounts = amount - len(self.choices)
+        self.is_bounded = all(d.is_bounded for d in self._decoders if isinstance(d, _Amounts))
         if not amount:
             raise UsageError(f"the action space {space} is empty.")
         self._mask_starts = np.cumsum([0, *self.choices])
@@ -99,6 +100,7 @@ class _Amounts:
         low, high = space.low.astype(np.float64), space.high.astype(np.float64)
         # A dtype's largest value is a common way to write that there is no bound.
         bounded = high / 2 - low / 2 < (1e30 if space.low.dtype.kind == "f" else 2**14 - 1)
+        self.is_bounded = bool(bounded.all())
         low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
 

@@ -30,6 +30,7 @@ class Spaces:
             settings.frame_stack,
             tuple(self.actions.choices),
             self.actions.amounts,
+            self.actions.is_bounded,
         )
         self._inputs = self.spec.inputs
         self.as_data = {

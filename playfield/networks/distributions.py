@@ -49,6 +49,21 @@ class Gaussian(NamedTuple):
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
 
 
+class Squashed(NamedTuple):
+    """A Gaussian passed through tanh (Haarnoja et al., 2018, appendix C)."""
+
+    inner: Gaussian
+
+    def sample_with_log_prob(self, key: Array) -> tuple[Array, Array]:
+        """Differentiable in the mean and the deviation."""
+        drawn = self.inner.sample(key)
+        log_slope = 2 * (math.log(2) - drawn - jax.nn.softplus(-2 * drawn))  # log(1 - tanh^2)
+        return jnp.tanh(drawn), self.inner.log_prob(drawn) - log_slope.sum(-1)
+
+    def mode(self) -> Array:
+        return jnp.tanh(self.inner.mean)
+
+
 class Joint(NamedTuple):
     """Independent choices and amounts. An action is their indices, then the amounts, as floats."""
 

@@ -29,6 +29,20 @@ def as_inputs(
     return {name: _stack_side_by_side(array) for name, array in inputs.items()}
 
 
+def shifted(inputs: dict[str, Array], pixels: int, noise: Array) -> dict[str, Array]:
+    """Moves each row's images by its own key, repeating their edges (Yarats et al., 2021)."""
+
+    def move(image: Array, key: Array) -> Array:
+        padded = jnp.pad(image, [(pixels, pixels), (pixels, pixels), (0, 0)], "edge")
+        top, left = jax.random.randint(key, (2,), 0, 2 * pixels + 1)
+        return jax.lax.dynamic_slice(padded, (top, left, 0), image.shape)
+
+    return {
+        name: array if name == "vector" else jax.vmap(move)(array, noise)
+        for name, array in inputs.items()
+    }
+
+
 def _one_hot(indices: Array, counts: tuple[int, ...]) -> Array:
     """[..., len(counts)] -> [..., sum(counts)]."""
     owner = np.repeat(np.arange(len(counts)), counts)

@@ -4,6 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from playfield.networks.settings import NetworkSettings
+from playfield.networks.transformer import Transformer
 from playfield.timestep import Array, Tree
 
 
@@ -15,12 +17,25 @@ def _mostly_open(inputs: Array) -> Array:
     return nn.sigmoid(inputs + 2)
 
 
-class LSTM(nn.Module):
-    size: int
+class Recurrent(nn.Module):
+    """Steps one of Flax's cells through time."""
 
-    @staticmethod
-    def blank(size: int, batch: int) -> Tree:
-        return jnp.zeros((batch, size)), jnp.zeros((batch, size))
+    settings: NetworkSettings
+
+    @nn.nowrap
+    def cell(self) -> nn.RNNCellBase:
+        size = self.settings.memory_size
+        if self.settings.memory == "rnn":
+            # Small inputs keep tanh near its linear part, where an orthogonal step forgets little.
+            gentle = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
+            return nn.SimpleCell(size, kernel_init=gentle)
+        kind = nn.GRUCell if self.settings.memory == "gru" else nn.OptimizedLSTMCell
+        return kind(size, gate_fn=_mostly_open)
+
+    @nn.nowrap
+    def blank(self, batch: int) -> Tree:
+        zeros = jnp.zeros((batch, self.settings.memory_size))
+        return (zeros, jnp.copy(zeros)) if self.settings.memory == "lstm" else zeros
 
     @nn.compact
     def __call__(self, carry: Tree, features: Array, first: Array) -> tuple[Tree, Array]:
@@ -33,6 +48,8 @@ class LSTM(nn.Module):
             )
 
         unroll = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        return unroll(
-            nn.OptimizedLSTMCell(self.size, gate_fn=_mostly_open), carry, (features, first)
-        )
+        return unroll(self.cell(), carry, (features, first))
+
+
+def memory_for(settings: NetworkSettings, name: str | None = None) -> Recurrent | Transformer:
+    return (Transformer if settings.memory == "transformer" else Recurrent)(settings, name=name)

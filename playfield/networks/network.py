@@ -10,8 +10,9 @@ from flax import struct, traverse_util
 from flax.core import FrozenDict
 
 from playfield import usercode
-from playfield.networks.inputs import as_inputs
-from playfield.networks.memory import LSTM
+from playfield.networks.dense import branched
+from playfield.networks.inputs import as_inputs, shifted
+from playfield.networks.memory import memory_for
 from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
 from playfield.networks.torsos import built_in_torso, users_torso
@@ -34,20 +35,24 @@ class Layers(nn.Module):
 
     @nn.compact
     def __call__(
-        self, memory: Tree, inputs: dict[str, Array], first: Array, legal: Array
+        self, memory: Tree, inputs: dict[str, Array], first: Array, legal: Array, noise: Array
     ) -> tuple[Tree, Outputs]:
         memory, features = dict(memory), {}
-        for trunk in sorted({self.trunk_of(head) for head in self.heads}):
+        noisy = any(getattr(head, "noisy", False) for head in self.heads.values())
+        if noise is not None and self.settings.random_shift:
+            inputs = shifted(inputs, self.settings.random_shift, branched(noise, 0))
+        for index, trunk in enumerate(sorted({self.trunk_of(head) for head in self.heads}), 1):
             # The torso sees all rows as one batch; only the memory steps through time.
             if self.own_torso:
                 rows = users_torso(self.own_torso, self.settings, f"{trunk}_torso", inputs)
             else:
-                rows = built_in_torso(self.settings, self.on_cpu, f"{trunk}_torso", inputs)
+                name, keys = f"{trunk}_torso", branched(noise, index)
+                rows = built_in_torso(self.settings, self.on_cpu, noisy, name, inputs, keys)
             rows = jax.lax.stop_gradient(rows) if self.frozen_torso else rows
             features[trunk] = rows.reshape(*first.shape, -1)
             if memory:
-                lstm = LSTM(self.settings.memory_size, name=f"{trunk}_memory")
-                memory[trunk], features[trunk] = lstm(memory[trunk], features[trunk], first)
+                remember = memory_for(self.settings, f"{trunk}_memory")
+                memory[trunk], features[trunk] = remember(memory[trunk], features[trunk], first)
         return memory, {
             name: head(features[self.trunk_of(name)], legal) for name, head in self.heads.items()
         }
@@ -61,6 +66,7 @@ class Network(struct.PyTreeNode):
     statistics: dict[str, Statistics]
     reward_scale: Array = None  # the reward that the agent sees as 1
     inherited: dict[str, Array] | None = None  # parameters by path, which `init` puts in place
+    key: Array = None  # draws noisy weights and quantile fractions. Without it, nothing is drawn
 
     @classmethod
     def build(
@@ -79,11 +85,28 @@ class Network(struct.PyTreeNode):
         return cls(layers, spec, {})
 
     def __call__(
-        self, params: Tree, memory: Tree, obs: Tree, first: Array, legal: Array = None
+        self,
+        params: Tree,
+        memory: Tree,
+        obs: Tree,
+        first: Array,
+        legal: Array = None,
+        noise: Array = None,
     ) -> tuple[Tree, Outputs]:
         """Unrolls over `obs` [T, B, frame stack, ...] and `first` [T, B]. Acting is T = 1."""
         inputs = as_inputs(self.spec, self.statistics, obs)
-        return self.layers.apply({"params": params}, memory, inputs, first, legal)  # type: ignore[return-value]
+        noise = None if noise is None else jax.lax.collapse(noise, 0, 2)
+        rngs = {} if self.key is None else {"sample": self.key}
+        return self.layers.apply({"params": params}, memory, inputs, first, legal, noise, rngs=rngs)  # type: ignore[return-value]
+
+    def sampling(self, key: Array) -> "Network":
+        return self.replace(key=jax.random.fold_in(key, 1))
+
+    def noise(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """A key for the dropout and shift of each row, or None if there is neither."""
+        if self.layers.settings.dropout or self.layers.settings.random_shift:
+            return jax.random.bits(jax.random.fold_in(key, 2), (*shape, 2))
+        return None
 
     @property
     def has_memory(self) -> bool:
@@ -92,7 +115,7 @@ class Network(struct.PyTreeNode):
     def init(self, key: Array) -> Tree:
         obs = jax.tree.map(lambda frames: frames[None], self.blank_frames(1))
         inputs, first = as_inputs(self.spec, self.statistics, obs), jnp.ones((1, 1), bool)
-        params = self.layers.init(key, self.blank_memory(1), inputs, first, None)["params"]
+        params = self.layers.init(key, self.blank_memory(1), inputs, first, None, None)["params"]
         flat = traverse_util.flatten_dict(params, sep="/") | (self.inherited or {})
         return traverse_util.unflatten_dict(flat, sep="/")
 
@@ -103,9 +126,9 @@ class Network(struct.PyTreeNode):
         }
 
     def blank_memory(self, batch: int) -> Tree:
-        size = self.layers.settings.memory_size
+        memory = memory_for(self.layers.settings)
         heads = self.layers.heads if self.has_memory else {}
-        return {self.layers.trunk_of(head): LSTM.blank(size, batch) for head in heads}
+        return {self.layers.trunk_of(head): memory.blank(batch) for head in heads}
 
     def having_seen(self, obs: Tree) -> "Network":
         """Adds a batch of single, unstacked observations to the statistics."""

@@ -4,11 +4,13 @@ from pydantic import BeforeValidator, Field
 
 from playfield import usercode
 from playfield.errors import UsageError, unknown
-from playfield.settings import Count, Kwargs, Settings
+from playfield.settings import BelowOne, Count, Kwargs, Settings, Whole
 from playfield.timestep import Spec
 
-TORSOS = ("mlp", "nature", "slim")
-NATURE_SIDE = 36  # the Nature kernels leave nothing of a smaller image
+CNNS = ("nature", "slim", "dqn2013", "efficient", "resnet")
+TORSOS = ("mlp", *CNNS)
+NATURE_SIDE = 36  # the papers' kernels leave little or nothing of a smaller image
+ATTENTION_HEADS = 4
 
 Width = Annotated[Count, Field(le=16_384)]
 
@@ -31,19 +33,34 @@ class NetworkSettings(Settings):
     group = "network"
 
     torso: Annotated[str | type | None, BeforeValidator(_as_torso)] = None
-    """mlp, nature, slim or my_file.py:MyTorso. By default, a CNN for each image and an MLP."""
+    """mlp, nature, slim, dqn2013, efficient, resnet or my_file.py:MyTorso. By default, a CNN for
+    each image and an MLP."""
     kwargs: Kwargs = Field(default={})
     """Arguments for your own torso, as JSON."""
-    memory: Literal["none", "lstm"] = "none"
+    memory: Literal["none", "rnn", "gru", "lstm", "transformer"] = "none"
     """What carries the past from step to step."""
     memory_size: Width = 128
     """Units in the memory."""
+    memory_window: Annotated[Count, Field(le=1024)] = 16
+    """Earlier steps that each layer of the transformer attends to."""
+    memory_depth: Annotated[Count, Field(le=16)] = 1
+    """Layers in the transformer."""
     width: Width = 64
     """Units in each layer of the MLP."""
     depth: Annotated[Count, Field(le=64)] = 2
     """Layers in the MLP."""
-    activation: Literal["relu", "tanh"] | None = None
+    widen: Annotated[Count, Field(le=32)] = 1
+    """Multiplies a CNN's channels."""
+    activation: Literal["relu", "tanh", "sigmoid", "elu", "gelu"] | None = None
     """By default ReLU, but tanh in an MLP that only the critic uses."""
+    init: Literal["orthogonal", "he", "glorot", "lecun"] = "orthogonal"
+    """How the torso's weights are first drawn."""
+    layer_norm: bool = False
+    """Normalise each layer of the torso before its activation."""
+    dropout: BelowOne = 0.0
+    """The share of units dropped after each dense layer of the torso."""
+    random_shift: Annotated[Whole, Field(le=64)] = 0
+    """Shift images by up to this many pixels while training; 4 is usual."""
     shared: bool | None = None
     """Whether actor and critic share a torso and memory. By default they do on images."""
     standardise: bool = True
@@ -53,17 +70,34 @@ class NetworkSettings(Settings):
     def has_own_torso(self) -> bool:
         return self.torso not in (None, *TORSOS)
 
+    def idle(self) -> dict[str, str]:
+        idle = {}
+        if self.memory != "transformer":
+            idle |= dict.fromkeys(["memory_window", "memory_depth"], "--network.memory transformer")
+        if self.has_own_torso:
+            idle |= dict.fromkeys(["widen", "init", "layer_norm", "dropout"], "a built-in torso")
+        return idle
+
     def fitted_to(self, spec: Spec) -> "NetworkSettings":
         """Fills in the choices that follow from the observations."""
         is_large = any(min(image.shape[:2]) >= NATURE_SIDE for image in spec.images)
         torso = self.torso or ("nature" if is_large else "slim" if spec.images else "mlp")
-        if torso in ("nature", "slim") and not spec.images:
+        if torso in CNNS and not spec.images:
             raise UsageError(
                 f"--network.torso {torso} needs images, and the env gives none. Use "
                 "--network.torso mlp, or say how to read an array with --env.image-layout."
             )
         if not self.has_own_torso:
             self.refuse(["kwargs"], "is only for your own torso")
+        if torso == "mlp":
+            self.refuse(["widen"], "is for a CNN. The MLP takes --network.width")
+        if not spec.images:
+            self.refuse(["random_shift"], "needs images, and the env gives none")
+        if self.memory == "transformer" and self.memory_size % ATTENTION_HEADS:
+            raise UsageError(
+                f"--network.memory-size must be a multiple of {ATTENTION_HEADS}, the number of "
+                "the transformer's heads."
+            )
         shared = torso != "mlp" and bool(spec.images) if self.shared is None else self.shared
         return self.model_copy(update={"torso": torso, "shared": shared})
 

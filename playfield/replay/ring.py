@@ -1,6 +1,7 @@
 """The ring itself: adding rollouts, and reading windows of consecutive rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from playfield.replay.storage import DeviceStorage, HostStorage
-from playfield.timestep import Array, Trajectory, Tree
+from playfield.timestep import Array, Past, Trajectory, Tree
 
 
 class RingState(NamedTuple):
@@ -21,8 +22,24 @@ class RingState(NamedTuple):
 def _stored(rollout: Trajectory) -> tuple[Tree, Trajectory]:
     """The newest frame of each stack, and the rest. The final row returns in the next rollout."""
     rollout = jax.tree.map(lambda field: field[:-1], rollout)
-    rows = rollout._replace(timestep=rollout.timestep._replace(obs=None), extras={})
+    memory = _map_pasts(lambda rows: rows[:, :, -1], rollout.memory)
+    rows = rollout._replace(timestep=rollout.timestep._replace(obs=None), extras={}, memory=memory)
     return jax.tree.map(lambda stacks: stacks[:, :, -1], rollout.timestep.obs), rows
+
+
+def _is_past(node: Tree) -> bool:
+    return isinstance(node, Past)
+
+
+def _map_pasts(change: Callable[..., Array], *memories: Tree) -> Tree:
+    """The first memory, with new rows in each of its `Past`s."""
+
+    def changed(*nodes: Tree) -> Tree:
+        if not _is_past(nodes[0]):
+            return nodes[0]
+        return nodes[0]._replace(rows=change(*(node.rows for node in nodes)))
+
+    return jax.tree.map(changed, *memories, is_leaf=_is_past)
 
 
 def bytes_per_observation(rollout: Trajectory) -> int:
@@ -35,6 +52,12 @@ class Ring:
     length: int
     frame_stack: int
     storage: DeviceStorage | HostStorage
+    memory_window: int = 1  # rows in a `Past`
+
+    @property
+    def history(self) -> int:
+        """The stored rows from which one is rebuilt, itself included."""
+        return max(self.frame_stack, self.memory_window)
 
     def init(self, rollout: Trajectory) -> RingState:
         """An empty ring for rollouts of these shapes."""
@@ -73,7 +96,7 @@ class Ring:
     def sample(self, state: RingState, key: Array, count: int, rows: int) -> Trajectory:
         """`count` windows, drawn uniformly from those that do not cross the write head."""
         # Once the ring has wrapped, its oldest rows have lost the earlier frames of their stacks.
-        oldest = jnp.where(state.filled == self.length, self.frame_stack - 1, 0)
+        oldest = jnp.where(state.filled == self.length, self.history - 1, 0)
         limits = jnp.array([state.filled - rows + 1 - oldest, state.rows.action.shape[1]])
         offset, envs = jax.random.randint(key, (2, count), 0, limits[:, None])
         return self.windows(state, state.head - state.filled + oldest + offset, envs, rows)
@@ -88,4 +111,8 @@ class Ring:
         times = jnp.take_along_axis(times, jnp.maximum(jnp.arange(self.frame_stack), too_early), -1)
         obs = self.storage.read(state.frames, times, envs[:, None])
         window = jax.tree.map(lambda field: field[times[..., -1], envs], state.rows)
-        return window._replace(timestep=window.timestep._replace(obs=obs))
+        recent = (newest[..., None] + jnp.arange(1 - self.memory_window, 1)) % self.length
+        memory = _map_pasts(
+            lambda _, stored: stored[recent, envs[:, None]], window.memory, state.rows.memory
+        )
+        return window._replace(timestep=window.timestep._replace(obs=obs), memory=memory)

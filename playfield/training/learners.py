@@ -12,7 +12,9 @@ from playfield.agents.base import Agent, AgentState, Metrics, ReplayAgent
 from playfield.errors import RunError, UsageError
 from playfield.networks.network import Network
 from playfield.replay.episodes import finished_episodes
+from playfield.replay.priorities import Priorities
 from playfield.replay.ring import Ring
+from playfield.replay.settings import ReplaySettings
 from playfield.timestep import Array, Clock, Trajectory, Tree
 from playfield.training.reward_scale import scaled
 
@@ -20,8 +22,9 @@ DEFAULT_CAPACITY = 100_000
 
 
 class LearnerState(NamedTuple):
-    agent: AgentState
+    agent: Tree
     store: Tree
+    priorities: Tree = None
 
 
 class Report(NamedTuple):
@@ -37,8 +40,9 @@ class RolloutLearner:
 
     agent: Agent
 
-    def empty_store(self, rollout: Trajectory) -> Tree:
-        return None
+    def empty(self, rollout: Trajectory) -> LearnerState:
+        """All but the agent's state, for rollouts of these shapes."""
+        return LearnerState(None, None)
 
     def updates_by(self, steps: int, rollouts: int) -> int:
         """How many updates are due in all, after this many steps and rollouts."""
@@ -61,8 +65,9 @@ class RolloutLearner:
 
     def _update(self, *arguments: Any) -> tuple[AgentState, Metrics]:
         match self.agent.update(*arguments):
-            case AgentState() as state, dict(metrics) if not any(map(jnp.ndim, metrics.values())):
-                return state, metrics
+            case AgentState() as state, dict(metrics):
+                if not any(jnp.ndim(metrics[tag]) for tag in metrics.keys() - {"priority"}):
+                    return state, metrics
         raise UsageError("the agent's update must return its state and a dict of scalars.")
 
 
@@ -72,8 +77,9 @@ class EpisodeLearner(RolloutLearner):
 
     ring: Ring
 
-    def empty_store(self, rollout: Trajectory) -> Tree:
-        return self.ring.init(rollout), jnp.zeros(rollout.action.shape[1], jnp.int32)
+    def empty(self, rollout: Trajectory) -> LearnerState:
+        waiting = jnp.zeros(rollout.action.shape[1], jnp.int32)
+        return LearnerState(None, (self.ring.init(rollout), waiting))
 
     def check_room(self, longest_episode: int) -> None:
         if _rows_for_episode(self.agent, longest_episode) > self.ring.length:
@@ -113,9 +119,11 @@ class ReplayLearner(RolloutLearner):
     ring: Ring
     window_rows: int
     windows: int
+    priorities: Priorities | None
 
-    def empty_store(self, rollout: Trajectory) -> Tree:
-        return self.ring.init(rollout)
+    def empty(self, rollout: Trajectory) -> LearnerState:
+        priorities = self.priorities and self.priorities.init(rollout.action.shape[1])
+        return LearnerState(None, self.ring.init(rollout), priorities)
 
     def updates_by(self, steps: int, rollouts: int) -> int:
         if rollouts * self.agent.rollout_length < self.window_rows:
@@ -131,15 +139,31 @@ class ReplayLearner(RolloutLearner):
         clock: Clock,
         due: Array,
     ) -> tuple[LearnerState, Report]:
-        stored = self.ring.add(state.store, rollout)
+        stored, ranks = self.ring.add(state.store, rollout), state.priorities
+        if self.priorities:
+            ranks = self.priorities.added(ranks, stored, self.agent.rollout_length)
 
-        def update(agent: AgentState, index: Array) -> tuple[AgentState, Metrics]:
-            sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
-            batch = self.ring.sample(stored, sample_key, self.windows, self.window_rows)
-            return self._update(network, agent, scaled(network, batch), update_key, clock)
+        def update(so_far: tuple[AgentState, Tree], index: Array) -> tuple[Tree, Metrics]:
+            agent, ranks = so_far
+            draw_key, update_key = jax.random.split(jax.random.fold_in(key, index))
+            if self.priorities:
+                batch, places = self.priorities.sample(ranks, stored, draw_key, self.windows, clock)
+            else:
+                batch = self.ring.sample(stored, draw_key, self.windows, self.window_rows)
+            batch = batch._replace(noise=network.noise(update_key, batch.timestep.last.shape))
+            agent, metrics = self._update(network, agent, scaled(network, batch), update_key, clock)
+            errors = metrics.pop("priority", None)
+            if self.priorities:
+                if errors is None or errors.shape != places.shape:
+                    raise UsageError(
+                        '--replay.prioritised needs a "priority" for each window among the '
+                        "metrics of the agent's update."
+                    )
+                ranks = self.priorities.revised(ranks, batch, places, errors)
+            return (agent, ranks), metrics
 
-        agent, report = _repeat(update, state.agent, due)
-        return LearnerState(agent, stored), report
+        (agent, ranks), report = _repeat(update, (state.agent, ranks), due)
+        return LearnerState(agent, stored, ranks), report
 
 
 def _rows_for_episode(agent: Agent, length: int) -> int:
@@ -154,14 +178,19 @@ def default_capacity(agent: Agent, num_envs: int, time_limit: int | None) -> int
 
 
 def make_learner(
-    agent: Agent, network: Network, ring: Ring, num_envs: int
+    agent: Agent, network: Network, ring: Ring, settings: ReplaySettings, num_envs: int
 ) -> EpisodeLearner | ReplayLearner:
     """For the agents that keep a ring."""
     learner: EpisodeLearner | ReplayLearner
     if isinstance(agent, ReplayAgent):
-        learner = ReplayLearner(agent, ring, *agent.batch_shape(network))
-        rows = max(agent.rollout_length, learner.window_rows + ring.frame_stack - 1)
+        (length, count), priorities, stride = agent.batch_shape(network), None, 1
+        if settings.prioritised:
+            stride = agent.priority_stride(network)
+            priorities = Priorities(ring, length, stride, settings.alpha, settings.beta)
+        learner = ReplayLearner(agent, ring, length, count, priorities)
+        rows = max(agent.rollout_length, length + ring.history + stride - 2)
     else:
+        settings.refuse(["prioritised"], "is for agents that draw from replay, such as dqn")
         learner = EpisodeLearner(agent, ring)
         rows = _rows_for_episode(agent, 1)
     if ring.length < rows:
@@ -173,14 +202,12 @@ def make_learner(
 
 
 def _repeat(
-    update: Callable[[AgentState, Array], tuple[AgentState, Metrics]],
-    state: AgentState,
-    count: Array,
-) -> tuple[AgentState, Report]:
+    update: Callable[[Tree, Array], tuple[Tree, Metrics]], state: Tree, count: Array
+) -> tuple[Tree, Report]:
     """`count` is data, so a different number of updates compiles nothing new."""
     update = jax.jit(update)  # traced once for both uses below
 
-    def step(index: Array, so_far: tuple[AgentState, Metrics]) -> tuple[AgentState, Metrics]:
+    def step(index: Array, so_far: tuple[Tree, Metrics]) -> tuple[Tree, Metrics]:
         state, metrics = update(so_far[0], index)
         return state, optax.tree.add(so_far[1], metrics)
 

@@ -12,11 +12,12 @@ from playfield.envs.spaces import Spaces
 from playfield.errors import UsageError
 from playfield.rundir import arrays, trust
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.training.settings import Config, Layer, as_layer, env_code
+from playfield.training.settings import Config, Layer, as_layer, env_code, groups
 
 # These change how a run is carried out, and none of its results.
 FREE = {
     ("", "checkpoint_every"),
+    ("", "threaded"),
     ("env", "workers"),
     ("env", "timeout"),
     ("env", "resume"),
@@ -62,7 +63,16 @@ def recorded_env(
 
 def check_same_run(folder: RunFolder, config: Config) -> None:
     advice = "Choose another --run-dir, or use `playfield resume`, which takes --steps."
-    _refuse_differences(folder, as_layer(config.as_toml()), FREE, advice)
+    # A setting that is newer than the run was at its default there.
+    defaults = {
+        (group, key): field.default
+        for group, schema in groups(type(config.agent)).items()
+        for key, field in schema.model_fields.items()
+    }
+    wanted = as_layer(config.as_toml())
+    unset = wanted.keys() - as_layer(read_toml(folder.config)).keys()
+    newer = {place for place in unset if wanted[place] == defaults.get(place)}
+    _refuse_differences(folder, wanted, FREE | newer, advice)
 
 
 def check_same_spaces(folder: RunFolder, spaces: Spaces) -> None:

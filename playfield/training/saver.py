@@ -38,7 +38,8 @@ class Saver:
         try:
             spans = self._spans
             if self._replay:
-                rows = state.rollouts * self._trainer.config.agent.rollout_length
+                agent = self._trainer.config.agent
+                rows = (state.rollouts - agent.lag) * agent.rollout_length
                 spans = self._replay.save(_ring_of(state), rows, spans)
             arrays = {"run": named(_core(state)), "envs": self._trainer.collector.journal.state()}
             data = {"records": records, "replay": spans}

@@ -47,6 +47,8 @@ class RunSettings(Settings):
     """A run whose weights to start from, as far as they fit."""
     freeze_torso: bool = False
     """Keep the torso from --init-from as it is."""
+    threaded: bool = True
+    """With --agent.lag 1, learn and collect at the same time. The result is the same."""
     log_every: Count = 1_000
     """Steps between points in TensorBoard."""
 
@@ -123,7 +125,15 @@ def presets(agent: str, atari: bool) -> dict[str, Layer]:
     if agent not in AGENTS:
         return {"fast": {}}
     tables = read_toml(Path(__file__).with_name("presets") / f"{agent}.toml")
-    return {name: as_layer(table) for name, table in tables["atari" if atari else "other"].items()}
+    always = as_layer(tables.get("always", {}))
+    found: dict[str, Layer] = {}
+    for name, table in tables["atari" if atari else "other"].items():
+        # `like` names a preset that this one changes, as "published" or "dqn.published".
+        owner, _, base = table.pop("like", "").rpartition(".")
+        found[name] = (
+            (presets(owner, atari) if owner else found).get(base, {}) | always | as_layer(table)
+        )
+    return found
 
 
 def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
@@ -149,6 +159,10 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     parsed: dict[str, Any] = {"replay": ReplaySettings()}
     for group, schema in schemas.items():
         values = {key: value for (owner, key), value in layer.items() if owner == group}
+        for key, needed in (settings := schema(**values)).idle().items():
+            if (group, key) in chosen:
+                settings.refuse([key], f"needs {needed}")
+            values.pop(key, None)  # the preset's value goes with the part that was turned off
         parsed[group or "run"] = schema(**values)
     config = Config(source.id, **parsed)
     if not config.run.eval_every:

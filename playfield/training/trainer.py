@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -56,10 +57,19 @@ class Inheritance(NamedTuple):
     statistics: dict[str, Statistics]
 
 
+class Lesson(NamedTuple):
+    """A rollout, the time at which it began, and the updates that are due after it."""
+
+    rollout: Rollout | Trajectory
+    clock: Clock
+    due: Array
+
+
 class RunState(NamedTuple):
     learning: Learning
     collector: CollectorState
     rollouts: int
+    waiting: Lesson | None = None  # with a lag: collected, and not yet learned from
 
     @property
     def steps(self) -> int:
@@ -88,7 +98,8 @@ class Trainer:
         )
         self.collector = Collector(envs, agent, config.env.clip_rewards)
         self.learn = jax.jit(self._learn, donate_argnames="learning")
-        self._start = jax.jit(self._start_learning)
+        self._start, self._join = jax.jit(self._start_learning), jax.jit(self.collector.trajectory)
+        self._thread = ThreadPoolExecutor(1, "learner")
 
         # Only a reset shows whether the env has action masks.
         self._opening = self.collector.journal.reset(
@@ -109,30 +120,58 @@ class Trainer:
             storage = memory_budget.choose_storage(
                 config.replay.storage, capacity, each, self.working_bytes
             )
-            self.ring = Ring(capacity // envs.num_envs, spec.frame_stack, storage)
-            self.learner = make_learner(agent, self._network, self.ring, envs.num_envs)
+            window = config.network.memory_window if config.network.memory == "transformer" else 1
+            self.ring = Ring(capacity // envs.num_envs, spec.frame_stack, storage, window)
+            self.learner = make_learner(
+                agent, self._network, self.ring, config.replay, envs.num_envs
+            )
             self.replay_bytes = each * capacity
 
     def init(self, inheritance: Inheritance | None = None) -> RunState:
         timestep = self._opening._replace(obs=to_device(self._opening.obs))
-        learning, actor, _ = self._start(timestep, self._keys(), inheritance)
-        store = jax.jit(lambda: self.learner.empty_store(self._rollout_shapes))()
-        learning = learning._replace(learner=learning.learner._replace(store=store))
-        tally = Tally.blank(self.collector.envs.num_envs)
-        return RunState(learning, CollectorState(actor, timestep, tally), rollouts=0)
+        learning, actor, blank = self._start(timestep, self._keys(), inheritance)
+        empty = jax.jit(lambda: self.learner.empty(self._rollout_shapes))()
+        learning = learning._replace(learner=empty._replace(agent=learning.learner.agent))
+        collector = CollectorState(actor, timestep, Tally.blank(self.collector.envs.num_envs))
+        waiting = Lesson(blank, self.clock(0), np.array(0, np.int32))
+        return RunState(learning, collector, 0, waiting if self.config.agent.lag else None)
 
     def advance(self, state: RunState) -> tuple[RunState, list[Episode], Report]:
-        """One rollout, and the updates that follow it. It uses up `state`'s buffers."""
+        """One rollout and one round of updates. It uses up `state`'s buffers."""
+        if state.waiting is None:
+            state, lesson, episodes = self._collect(state)
+            learning, report = self.learn(state.learning, *lesson)
+            return state._replace(learning=learning), episodes, report
+
+        earlier: list[Episode] = []
+        if not state.rollouts:
+            state, lesson, earlier = self._collect(state)
+            state = state._replace(waiting=lesson)
+        assert state.waiting is not None
+        # The learner uses up a copy of what the actor needs, and so neither waits for the other.
+        learner = state.learning.learner
+        network, params = to_device((state.learning.network, learner.agent.params))
+        learner = learner._replace(agent=learner.agent._replace(params=params))
+        arguments = state.learning._replace(network=network, learner=learner), *state.waiting
+        job = self._thread.submit(self.learn, *arguments) if self.config.run.threaded else None
+        try:
+            state, lesson, episodes = self._collect(state)
+        finally:
+            learning, report = job.result() if job else self.learn(*arguments)
+        return state._replace(learning=learning, waiting=lesson), earlier + episodes, report
+
+    def _collect(self, state: RunState) -> tuple[RunState, Lesson, list[Episode]]:
         clock = self.clock(state.steps)
         behaviour = state.learning.behaviour(clock)
         collector, rollout, episodes = self.collector.collect(behaviour, state.collector)
         lengths = [*collector.tally.lengths.tolist(), *(episode.length for episode in episodes)]
         self.learner.check_room(max(lengths))
-        rollouts = state.rollouts + 1
-        due = self.learner.updates_by(collector.tally.steps, rollouts)
+        due = self.learner.updates_by(collector.tally.steps, state.rollouts + 1)
         due -= self.learner.updates_by(state.steps, state.rollouts)
-        learning, report = self.learn(state.learning, rollout, clock, np.int32(due))
-        return RunState(learning, collector, rollouts), episodes, report
+        # A rollout that must wait is joined now, while the weights that it needs are at hand.
+        gathered = rollout if state.waiting is None else self._join(behaviour, rollout)
+        lesson = Lesson(gathered, clock, np.array(due, np.int32))
+        return state._replace(collector=collector, rollouts=state.rollouts + 1), lesson, episodes
 
     def clock(self, steps: int) -> Clock:
         return to_device(Clock(np.float32(steps), np.float32(self.config.run.steps)))
@@ -170,9 +209,11 @@ class Trainer:
         return learning, actor, jax.tree.map(jnp.zeros_like, shapes)
 
     def _learn(
-        self, learning: Learning, rollout: Rollout, clock: Clock, due: Array
+        self, learning: Learning, rollout: Rollout | Trajectory, clock: Clock, due: Array
     ) -> tuple[Learning, Report]:
-        trajectory = self.collector.trajectory(learning.behaviour(clock), rollout)
+        trajectory = rollout
+        if isinstance(trajectory, Rollout):
+            trajectory = self.collector.trajectory(learning.behaviour(clock), trajectory)
         key, update_key = jax.random.split(learning.key)
         network, returns = learning.network, learning.returns
         if returns is not None:

@@ -38,8 +38,8 @@ def transfer(run: str, trainer: Trainer) -> Transfer:
     if not taken:
         raise UsageError(f"no layer of {run} fits this network. Use its --network settings.")
     # With another choice of these, the weights would fit and mean something else.
-    for key, default in ("standardise", False), ("activation", "relu"):
-        needed = data["network"][key] or default
+    for key, default in ("standardise", False), ("activation", "relu"), ("layer_norm", False):
+        needed = data["network"].get(key) or default
         if needed != (getattr(trainer.config.network, key) or default):
             setting = f"--network.{key} {str(needed).lower()}"
             raise UsageError(f"{run} was trained with {setting}, so its weights need that too.")

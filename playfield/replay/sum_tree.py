@@ -1,0 +1,46 @@
+"""Draws indices in proportion to their weights, from a tree of sums.
+
+Each node has many children, so a million leaves take a few array operations. A sum is always
+worked out anew from its children, so rounding errors never build up.
+"""
+
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from playfield.timestep import Array
+
+CHILDREN = 32
+SumTree: TypeAlias = tuple[Array, ...]  # levels of [nodes, CHILDREN], from the leaves up
+
+
+def empty(size: int) -> SumTree:
+    nodes = -(-size // CHILDREN)
+    return (jnp.zeros((nodes, CHILDREN)), *(empty(nodes) if nodes > 1 else ()))
+
+
+def updated(tree: SumTree, indices: Array, weights: Array) -> SumTree:
+    """Where an index is repeated, one of its weights holds."""
+    levels = []
+    for level in tree:
+        indices, child = jnp.divmod(indices, CHILDREN)
+        levels.append(level.at[indices, child].set(weights))
+        weights = levels[-1][indices].sum(-1)
+    return tuple(levels)
+
+
+def draw(tree: SumTree, key: Array, count: int) -> tuple[Array, Array]:
+    """Indices and their weights. One of weight 0 is drawn only if there is no other."""
+    indices = jnp.zeros(count, jnp.int32)
+    # A new number for each level: one float32 cannot tell millions of leaves apart.
+    for level, uniform in zip(
+        tree[::-1], jax.random.uniform(key, (len(tree), count, 1)), strict=True
+    ):
+        weights = level[indices]
+        # A product is several times faster than `cumsum` on a CPU.
+        before = jnp.dot(weights, np.tri(CHILDREN, k=-1, dtype=np.float32).T, precision="highest")
+        reached = (weights > 0) & (before <= uniform * (before + weights)[:, -1:])
+        indices = indices * CHILDREN + (reached * np.arange(CHILDREN)).max(-1)
+    return indices, tree[0][jnp.divmod(indices, CHILDREN)]
