@@ -1,43 +1,58 @@
-"""What each agent scores on Gymnasium's small tasks with default settings.
+"""What each agent scores on small tasks with default settings.
 
 LunarLander needs `pip install "gymnasium[box2d]"`.
 """
 
 import argparse
 import tempfile
+from pathlib import Path
 
 import playfield
+from playfield.agents import AGENTS
 
-# Agent, env, steps and the score to reach.
-TASKS = [
-    ("reinforce", "CartPole-v1", 300_000, 475),
-    ("a2c", "CartPole-v1", 300_000, 475),
-    ("ppo", "CartPole-v1", 100_000, 475),
-    ("dqn", "CartPole-v1", 100_000, 475),
-    ("ppo", "Acrobot-v1", 300_000, -90),
-    ("ppo", "Pendulum-v1", 100_000, -200),
-    ("ppo", "LunarLander-v3", 1_000_000, 200),
-    ("dqn", "Acrobot-v1", 100_000, -90),
-]
+CUE = f"{Path(__file__).parents[1]}/tests/probes.py:Cue"
+DISCRETE = [agent for agent in AGENTS if agent != "sac"]
+# For each task: its env, the score to reach, and its runs as agent, memory and any other budget.
+TASKS = {
+    "CartPole": ("CartPole-v1", 475, [(agent, None, None) for agent in DISCRETE]),
+    "Cue": (
+        CUE,
+        0.95,
+        [(agent, "lstm", None) for agent in DISCRETE]
+        + [("ppo", memory, None) for memory in ("rnn", "gru", "transformer")],
+    ),
+    "Acrobot": ("Acrobot-v1", -90, [("ppo", None, 300_000), ("dqn", None, None)]),
+    "Pendulum": ("Pendulum-v1", -200, [("ppo", None, None), ("sac", None, None)]),
+    "LunarLander": ("LunarLander-v3", 200, [("ppo", None, 1_000_000)]),
+}
 
 
-def score(agent: str, env: str, steps: int, seed: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        playfield.train(agent, env, steps=steps, seed=seed, run_dir=folder, quiet=True)
-        return playfield.evaluate(folder, episodes=100).mean
+def score(agent: str, env: str, memory: str | None, steps: int | None, seed: int) -> float:
+    network = {"memory": memory} if memory else {}
+    with tempfile.TemporaryDirectory() as run:
+        playfield.train(
+            agent, env, steps=steps, seed=seed, network=network, run_dir=run, quiet=True
+        )
+        return playfield.evaluate(run, episodes=100).mean
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--envs", nargs="+", default=[env for _, env, _, _ in TASKS])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[4, 5, 6])
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[4, 5, 6, 7, 8])
     given = parser.parse_args()
 
-    print("| Agent | Env | Steps | Aim | Scores |\n|---|---|---|---|---|")
-    for agent, env, steps, aim in TASKS:
-        if env in given.envs:
-            scores = ", ".join(f"{score(agent, env, steps, seed):.0f}" for seed in given.seeds)
-            print(f"| {agent} | {env} | {steps:,} | {aim} | {scores} |", flush=True)
+    print("| Task | Agent | Memory | Aim | Scores |\n|---|---|---|---|---|")
+    for task in given.tasks:
+        env, aim, runs = TASKS[task]
+        for agent, memory, steps in runs:
+            if agent in given.agents:
+                scores = [f"{score(agent, env, memory, steps, seed):.3g}" for seed in given.seeds]
+                print(
+                    f"| {task} | {agent} | {memory or ''} | {aim} | {', '.join(scores)} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

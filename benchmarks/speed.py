@@ -8,10 +8,15 @@ from pathlib import Path
 
 from timing import compare, playfield_speed
 
-SB3, SBX = "stable_baselines3", "sbx"
+SB3, CONTRIB, SBX = "stable_baselines3", "sb3_contrib", "sbx"
 # The peer, and the steps timed.
-ATARI = {"ppo": (SB3, 12_288), "a2c": (SB3, 24_000), "dqn": (SB3, 4_000)}
-CARTPOLE = {"ppo": (SBX, 100_000), "a2c": (SB3, 100_000), "dqn": (SBX, 50_000)}
+ATARI = {"ppo": (SB3, 12_288), "a2c": (SB3, 24_000), "dqn": (SB3, 4_000), "qrdqn": (CONTRIB, 3_000)}
+CARTPOLE = {
+    "ppo": (SBX, 100_000),
+    "a2c": (SB3, 100_000),
+    "dqn": (SBX, 50_000),
+    "qrdqn": (CONTRIB, 15_000),
+}
 
 
 def peer_speed(python: str, *words: str) -> float:
@@ -31,8 +36,8 @@ def main() -> None:
     for agent in given.agents:
         peer, steps = (CARTPOLE if given.env == "CartPole-v1" else ATARI)[agent]
         options = ["--preset", "published", "--steps", str(steps)]
-        if agent == "dqn":  # timed as it runs after its warm-up
-            options += ["--agent.learning-starts", "0"]
+        if agent.endswith("dqn"):  # timed as it runs after its warm-up
+            options += ["--agent.learning-starts", "0", "--replay.capacity", "100_000"]
         ours = functools.partial(playfield_speed, agent, given.env, *options)
         theirs = functools.partial(
             peer_speed, given.peer_python, peer, agent, given.env, str(steps)

@@ -1,6 +1,6 @@
 """Prints a peer's steps/s for LIBRARY AGENT ENV STEPS, at RL Zoo's settings.
 
-LIBRARY is stable_baselines3 or sbx, and ENV is an Atari game or CartPole-v1.
+LIBRARY is stable_baselines3, sb3_contrib or sbx, and ENV is an Atari game or CartPole-v1.
 """
 
 import importlib
@@ -39,6 +39,7 @@ ATARI: dict[str, dict[str, Any]] = {
         "target_update_interval": 1_000,
         "exploration_final_eps": 0.01,
     },
+    "qrdqn": {"buffer_size": 100_000, "learning_starts": 0, "exploration_fraction": 0.025},
 }
 CARTPOLE: dict[str, dict[str, Any]] = {
     "ppo": {
@@ -64,16 +65,17 @@ CARTPOLE: dict[str, dict[str, Any]] = {
         "policy_kwargs": {"net_arch": [256, 256]},
     },
 }
+CARTPOLE["qrdqn"] = CARTPOLE["dqn"] | {"policy_kwargs": {"net_arch": [256, 256], "n_quantiles": 10}}
 
 
 def main(library: str, agent: str, env: str, steps: int) -> None:
     gym.register_envs(ale_py)
     kind = getattr(importlib.import_module(library), agent.upper())
     if env == "CartPole-v1":
-        envs: VecEnv = make_vec_env(env, 1 if agent == "dqn" else 8, seed=0)
+        envs: VecEnv = make_vec_env(env, 1 if agent.endswith("dqn") else 8, seed=0)
         model = kind("MlpPolicy", envs, **CARTPOLE[agent])
     else:
-        envs = VecFrameStack(make_atari_env(env, {"ppo": 8, "a2c": 16, "dqn": 1}[agent], seed=0), 4)
+        envs = VecFrameStack(make_atari_env(env, {"ppo": 8, "a2c": 16}.get(agent, 1), seed=0), 4)
         model = kind("CnnPolicy", envs, **ATARI[agent])
     # At least one iteration is left out, as it is for Playfield, and with it all compilation.
     model.learn(600 if env == "CartPole-v1" else 80)

@@ -13,7 +13,7 @@ from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
 from playfield.rundir import checkpoints
 from playfield.rundir.folder import RunFolder
-from playfield.timestep import TimeStep
+from playfield.timestep import Clock, TimeStep, Trajectory
 from playfield.training.settings import as_layer, resolve
 from playfield.training.trainer import Trainer
 
@@ -57,6 +57,31 @@ def shapes_of_learning(trainer):
 def joined(trajectories):
     """The rows of consecutive trajectories, each once."""
     return jax.tree.map(lambda *parts: np.concatenate([p[:-1] for p in parts]), *trajectories)
+
+
+class Table:
+    """A network whose parameters are its outputs, listed by observation."""
+
+    def __init__(self, has_memory=False):
+        self.has_memory = has_memory
+
+    def __call__(self, params, memory, obs, first, legal, noise):
+        return memory, jax.tree.map(lambda table: jax.numpy.asarray(table)[obs], params)
+
+    def sampling(self, key):
+        return self
+
+
+def trajectory(rewards, cut, **extras):
+    """One episode whose observations count its rows, and whose actions are all 0."""
+    rows = rows_of((rewards, cut))
+    obs = np.arange(len(rows.reward))[:, None]
+    rows = jax.device_put(rows._replace(obs=obs))
+    return Trajectory(rows, jax.device_put(0 * obs), extras, memory={})
+
+
+def at(steps):
+    return Clock(np.float32(steps), np.float32(10_000))
 
 
 def rows_of(*episodes):

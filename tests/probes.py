@@ -71,6 +71,31 @@ class Choice(Probe):
         return float(action == (self.sign > 0))
 
 
+class Medley(gym.Env):
+    """Each episode is one of four probes, and the observation says which."""
+
+    kinds = ConstantReward, DelayedReward, TimeLimit, Choice
+    observation_space = Box(-1, 1, (5,), np.float32)
+
+    def __init__(self, is_continuous=False):
+        self.action_space = Box(-1, 1, ()) if is_continuous else Discrete(2)
+        self.probes = [kind() for kind in self.kinds]
+
+    @classmethod
+    def view(cls, kind, seen):
+        return np.float32([*(kind is other for other in cls.kinds), seen])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.probe = self.probes[self.np_random.integers(4)]
+        self.probe.np_random = self.np_random
+        return self.view(type(self.probe), *self.probe.reset()[0]), {}
+
+    def step(self, action):
+        seen, *rest = self.probe.step(int(action > 0))
+        return self.view(type(self.probe), *seen), *rest
+
+
 class Aim(Choice):
     """Continuous: the best action is 13 or 17, by the sign shown."""
 

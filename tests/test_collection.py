@@ -89,8 +89,11 @@ def test_memory_is_cleared_after_either_ending(cut):
     assert (values == values[0]).all()
 
 
-def test_one_unroll_equals_the_single_steps_that_the_actor_took():
-    trainer = make_trainer("ppo", probes.Cue, network=LSTM, agent={"rollout_length": 7})
+@pytest.mark.parametrize("memory", ["rnn", "gru", "lstm", "transformer"])
+def test_one_unroll_equals_the_single_steps_that_the_actor_took(memory):
+    deep = {"memory_window": 3, "memory_depth": 2} if memory == "transformer" else {}
+    network = LSTM | {"memory": memory, "shared": True} | deep
+    trainer = make_trainer("ppo", probes.Cue, network=network, agent={"rollout_length": 7})
     state, trajectories, _ = collect(trainer, 4)
     network, params, _ = state.learning.behaviour(None)
     for trajectory in trajectories:
@@ -100,7 +103,16 @@ def test_one_unroll_equals_the_single_steps_that_the_actor_took():
 
 @pytest.mark.parametrize(
     ("env", "length", "network"),
-    [(probes.Cue, 5, LSTM), (probes.Cue, 16, LSTM), (probes.Aim, 16, {})],
+    [
+        (probes.Cue, 5, LSTM),
+        (probes.Cue, 16, LSTM | {"dropout": 0.3}),
+        (probes.Aim, 16, {}),
+        (
+            probes.Pixels,
+            2,
+            {"torso": "dqn2013", "dropout": 0.3, "random_shift": 4, "layer_norm": True},
+        ),
+    ],
 )
 def test_ppos_ratio_is_one_until_its_first_step(env, length, network):
     one_step = {"rollout_length": length, "minibatch_size": 8 * length, "epochs": 1}

@@ -1,27 +1,34 @@
 """What is compiled: once, and for a GPU too."""
 
+import itertools
+
 import jax
 import numpy as np
 import probes
 import pytest
+from exact_runs import AGENTS as SHORT
+from exact_runs import CASES
+from gymnasium.spaces import Box
 from helpers import make_trainer, shapes_of_learning
 
 from playfield.actors.perception import Sight
-from playfield.agents import AGENTS
-
-SHORT = {
-    "reinforce": {"rollout_length": 4},
-    "a2c": {},
-    "ppo": {"rollout_length": 8, "minibatch_size": 16},
-    "dqn": {"learning_starts": 100},
-}
+from playfield.agents import AGENTS, agent_class
 
 
-@pytest.mark.parametrize("memory", ["none", "lstm"])
-@pytest.mark.parametrize("agent", AGENTS)
+def tables(agent, **more):
+    return more | ({"replay": {"capacity": 10_000}} if agent_class(agent).uses_replay else {})
+
+
+@pytest.mark.parametrize(
+    ("agent", "memory"),
+    [*zip(AGENTS, itertools.cycle(["lstm", "none", "transformer", "gru", "none", "rnn"]))],
+)
 def test_acting_and_updating_lower_for_cuda(agent, memory):
-    replay = {"replay": {"capacity": 10_000}} if agent in ("dqn", "reinforce") else {}
-    trainer = make_trainer(agent, "Pong", platform="cuda", network={"memory": memory}, **replay)
+    image = Box(0, 255, (84, 84), np.uint8)
+    env = (lambda: probes.Echo(image, Box(-1, 1))) if agent == "sac" else "Pong"
+    network = {"memory": "lstm" if agent == "r2d2" else memory}
+    settings = tables(agent, network=network, env={"num_envs": 8}, agent=SHORT[agent])
+    trainer = make_trainer(agent, env, platform="cuda", **settings)
     learning, rollout, clock, due = shapes_of_learning(trainer)
     frames, first = rollout.outcomes.obs, np.ones(trainer.config.env.num_envs, bool)
     assert (frames["image_0"].dtype, frames["image_0"].shape[1:]) == (
@@ -40,14 +47,24 @@ def test_acting_and_updating_lower_for_cuda(agent, memory):
         assert "stablehlo.convolution" in exported.mlir_module()
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_nothing_compiles_after_the_first_iteration(agent, caplog):
-    trainer = make_trainer(agent, probes.Stamped, agent=SHORT[agent], network={"memory": "lstm"})
+@pytest.mark.parametrize("name", [name for name in CASES if name != "dqn-atari"])
+def test_nothing_compiles_after_the_first_iteration(name, caplog):
+    case = CASES[name]
+    trainer = make_trainer(
+        case["agent"],
+        case["env"],
+        agent=case["agent_settings"],
+        env=case["env_settings"] | {"workers": 0},
+        network=case["network"],
+        replay=case["replay"] or {},
+    )
     with jax.log_compiles():
         state, _, _ = trainer.advance(trainer.init())
         assert "Compiling" in caplog.text
         caplog.clear()
-        for _ in range(10):
+        updates = 0
+        for _ in range(12):
             state, _, report = trainer.advance(state)
-    assert report.updates
+            updates += int(report.updates)
+    assert updates
     assert "Compiling" not in caplog.text

@@ -14,7 +14,7 @@ from playfield.rundir import checkpoints
 from playfield.rundir.folder import RunFolder
 
 
-@pytest.mark.parametrize("names", [list(CASES)[::2], list(CASES)[1::2]], ids=["plain", "memory"])
+@pytest.mark.parametrize("names", [list(CASES)[::2], list(CASES)[1::2]], ids=["half", "the rest"])
 def test_every_agent_resumes_bit_for_bit(names, monkeypatch, tmp_path):
     exact_runs.shorten_ataris_period(monkeypatch.setattr)
     for name in names:
@@ -35,3 +35,10 @@ def test_the_checkpoint_period_changes_nothing():
     for period in 300, None:
         playfield.train(**CASES["dqn-lstm"], run_dir=str(period), checkpoint_every=period)
     assert outcome("300") == outcome("None")
+
+
+@pytest.mark.parametrize("name", ["impala", "rainbow"])
+def test_threaded_equals_serial(name):
+    for threaded in True, False:
+        playfield.train(**CASES[name], run_dir=str(threaded), threaded=threaded)
+    assert outcome("True") == outcome("False")

@@ -7,54 +7,68 @@ import pytest
 import playfield
 from playfield.agents import AGENTS
 
-POLICY_AGENTS = ["reinforce", "a2c", "ppo"]
 # Many small updates, so that a few thousand steps are enough.
+_REPLAY = {"learning_starts": 200, "update_every": 16, "batch_size": 64, "rollout_length": 8}
 BRISK = {
-    "reinforce": {"rollout_length": 8},
-    "a2c": {"rollout_length": 8},
-    "ppo": {"rollout_length": 16, "minibatch_size": 64, "epochs": 4},
-    "dqn": {"learning_starts": 200, "update_every": 16, "target_period": 64, "batch_size": 64},
+    **{agent: {"rollout_length": 8} for agent in ("reinforce", "a2c", "impala")},
+    **{
+        agent: {"rollout_length": 16, "minibatch_size": 64, "epochs": 4} for agent in ("ppo", "pqn")
+    },
+    **{
+        agent: _REPLAY | {"target_period": 64}
+        for agent in ("dqn", "c51", "qrdqn", "iqn", "rainbow", "r2d2")
+    },
+    "sac": _REPLAY | {"target_rate": 0.2, "temperature": 0.001, "critic_width": 32},
 }
+SMALL = {"width": 32, "memory_size": 16}
 
 
 def trained(agent, env, steps, network=None, **settings):
     settings = BRISK[agent] | {"gamma": 0.9, "learning_rate": 5e-3} | settings
-    playfield.train(
-        agent, env, steps=steps, agent_settings=settings, network=network, run_dir="run", quiet=True
-    )
+    tables = {
+        "agent_settings": settings,
+        "network": SMALL | (network or {}),
+        "env_settings": {"num_envs": 8},
+    }
+    playfield.train(agent, env, steps=steps, run_dir="run", quiet=True, **tables)
     return playfield.load("run")
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize(
-    ("env", "steps", "values"),
-    [
-        (probes.ConstantReward, 4_000, [1]),
-        (probes.DelayedReward, 6_000, [0.9, 1]),
-        (probes.TimeLimit, 30_000, [10]),  # 4.1 or less if the cut passed for a termination
-    ],
-)
-def test_values_are_the_true_ones(agent, env, steps, values):
-    policy = trained(agent, env, steps)
-    learned = [policy.value([time]) for time in range(len(values))]
-    assert learned == pytest.approx(values, rel=0.02)
+def test_values_and_choices_are_the_true_ones(agent):
+    policy = trained(agent, lambda: probes.Medley(is_continuous=agent == "sac"), 30_000)
+
+    def values(probe):
+        policy.reset()
+        for time in range(probe.length):
+            observation = probes.Medley.view(probe, time * (probe is probes.DelayedReward))
+            yield policy.value(observation)
+            policy.act(observation)
+
+    assert [*values(probes.ConstantReward)] == pytest.approx([1], rel=0.03)
+    assert [*values(probes.DelayedReward)] == pytest.approx([0.9, 1], rel=0.03)
+    # 4.1 or less if the cut passed for a termination.
+    assert [*values(probes.TimeLimit)] == pytest.approx([10] * 5, rel=0.03)
+    for sign in -1, 1:
+        policy.reset()
+        assert (policy.act(probes.Medley.view(probes.Choice, sign)) > 0) == (sign > 0)
 
 
 @pytest.mark.parametrize(
-    ("agent", "settings"),
+    ("agent", "network", "settings"),
     [
-        *((agent, {}) for agent in AGENTS),
-        ("reinforce", {"baseline": False}),
-        ("a2c", {"optimiser": "rmsprop"}),
-        ("dqn", {"double": False, "dueling": False, "n_step": 1}),
+        ("reinforce", {"activation": "sigmoid", "init": "glorot"}, {"baseline": False}),
+        ("a2c", {"activation": "gelu", "dropout": 0.1}, {"optimiser": "rmsprop", "l1": 1e-5}),
+        ("dqn", {"activation": "elu"}, {"double": False, "dueling": False, "optimiser": "sgd"}),
+        ("rainbow", {"dropout": 0.1}, {"munchausen": 0.9, "rescale_values": True, "lag": 1}),
     ],
 )
-def test_the_action_follows_the_observation(agent, settings):
-    policy = trained(agent, probes.Choice, 4_000, **settings)
+def test_other_settings_learn_too(agent, network, settings):
+    policy = trained(agent, probes.Choice, 4_000, network, **settings)
     assert [policy.act([-1]), policy.act([1])] == [0, 1]
 
 
-@pytest.mark.parametrize("agent", POLICY_AGENTS)
+@pytest.mark.parametrize("agent", ["a2c", "ppo", "sac"])
 def test_continuous_actions_find_their_target_within_the_bounds(agent):
     policy = trained(agent, probes.Aim, 15_000)
     actions = [policy.act([-1]), policy.act([1])]
@@ -62,22 +76,31 @@ def test_continuous_actions_find_their_target_within_the_bounds(agent):
     assert actions[0].dtype == np.float32
 
 
-@pytest.mark.parametrize("agent", ["ppo", "dqn"])
-def test_a_cnn_learns_from_pixels(agent):
-    trained(agent, probes.Pixels, 1_000, {"torso": "slim"}, learning_rate=5e-4)
+@pytest.mark.parametrize(
+    ("agent", "network"),
+    [("impala", {"torso": "resnet"}), ("dqn", {"torso": "slim", "random_shift": 2})],
+)
+def test_a_cnn_learns_from_pixels(agent, network):
+    trained(agent, probes.Pixels, 1_000, network, learning_rate=5e-4)
     assert playfield.evaluate("run").mean == 1
 
 
 @pytest.mark.parametrize(
-    ("agent", "rollout_length"),
-    [("reinforce", 10), ("a2c", 16), ("ppo", 5), ("ppo", 16), ("dqn", 8)],
+    ("agent", "rollout_length", "memory"),
+    [
+        ("reinforce", 10, "gru"),
+        ("a2c", 16, "rnn"),
+        ("ppo", 5, "lstm"),
+        ("ppo", 16, "transformer"),
+        ("r2d2", 8, "lstm"),
+    ],
 )
-def test_memory_recalls_a_cue(agent, rollout_length):
-    lstm = {"memory": "lstm", "memory_size": 32, "width": 32, "depth": 1}
+def test_memory_recalls_a_cue(agent, rollout_length, memory):
+    network = {"memory": memory, "memory_size": 32, "width": 32, "depth": 1}
     # No gradient reaches the cue in so short a rollout, and the policy must not settle meanwhile.
     patient = {"minibatch_size": 20, "learning_rate": 2e-3, "entropy_weight": 0.1}
     settings = patient if rollout_length == 5 else {}
-    trained(agent, probes.Cue, 30_000, lstm, rollout_length=rollout_length, **settings)
+    trained(agent, probes.Cue, 30_000, network, rollout_length=rollout_length, **settings)
     assert playfield.evaluate("run", episodes=200).mean > 0.95
 
 

@@ -5,7 +5,7 @@ import probes
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from helpers import open_envs
-from test_learning import trained
+from test_learning import BRISK, trained
 
 import playfield
 from playfield.envs.actions import Actions
@@ -15,7 +15,8 @@ from playfield.envs.actions import Actions
     ("agent", "source", "memory"),
     [
         ("dqn", "info", "none"),
-        ("dqn", "observation", "lstm"),
+        ("r2d2", "observation", "lstm"),
+        *((agent, "info", "none") for agent in ("c51", "qrdqn", "iqn", "rainbow", "pqn", "impala")),
         ("ppo", "method", "lstm"),
         ("a2c", "observation", "none"),
         ("reinforce", "info", "lstm"),
@@ -25,9 +26,8 @@ def test_no_illegal_action_is_taken_or_bootstrapped_from(agent, source, memory):
     def env():  # it asserts that each action is legal
         return probes.Masked(source)
 
-    settings = {"n_step": 1} if agent == "dqn" else {}
-    network = {"memory": memory, "memory_size": 16, "width": 16}
-    policy = trained(agent, env, 5_000, network, gamma=0.5, **settings)
+    settings = {"n_step": 1} if "target_period" in BRISK[agent] else {}
+    policy = trained(agent, env, 5_000, {"memory": memory}, gamma=0.5, **settings)
     assert playfield.evaluate("run", env=env).mean == 2
 
     probe = env()

@@ -1,27 +1,38 @@
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from helpers import assert_trees_close
 
+from playfield.networks.cnns import CNN, PLANS, _max_pool
+from playfield.networks.dense import MLP, Style
 from playfield.networks.distributions import Categorical, Gaussian
+from playfield.networks.inputs import shifted
+from playfield.networks.memory import memory_for
+from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
-from playfield.networks.torsos import CNN, CNN_SIZES
 
 
 def torso(name, on_cpu):
-    return CNN(*CNN_SIZES[name], jax.nn.tanh, on_cpu)
+    return CNN(PLANS[name], Style(jax.nn.tanh), on_cpu)
 
 
 @pytest.mark.parametrize(
-    "shape", [(3, 84, 84, 4), (37, 37, 53, 3), (70, 46, 36, 1), (2, 27, 15, 2)]
+    ("name", "shape"),
+    [
+        ("slim", (3, 84, 84, 4)),
+        ("slim", (37, 37, 53, 3)),
+        ("efficient", (2, 46, 36, 1)),
+        ("slim", (2, 27, 15, 2)),
+    ],
 )
-def test_the_cpus_convolutions_have_jaxs_own_values_and_gradients(shape):
+def test_the_cpus_convolutions_have_jaxs_own_values_and_gradients(name, shape):
     images = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    params = jax.jit(torso("slim", False).init)(jax.random.key(0), images)
+    params = jax.jit(torso(name, False).init)(jax.random.key(0), images)
 
     def loss_and_gradients(on_cpu):
         def loss(params, images):
-            return (torso("slim", on_cpu).apply(params, images) ** 2).sum(-1).mean()
+            return (torso(name, on_cpu).apply(params, images) ** 2).sum(-1).mean()
 
         with jax.default_matmul_precision("float32"):
             return jax.jit(jax.value_and_grad(loss, argnums=(0, 1)))(params, images)
@@ -29,11 +40,60 @@ def test_the_cpus_convolutions_have_jaxs_own_values_and_gradients(shape):
     assert_trees_close(loss_and_gradients(True), loss_and_gradients(False), 1e-3)
 
 
-def test_the_nature_cnn_has_the_papers_size():
+@pytest.mark.parametrize(
+    ("name", "kernels", "flat", "width"),
+    [
+        ("nature", [(8, 4, 32), (4, 32, 64), (3, 64, 64)], 3136, 512),
+        ("dqn2013", [(8, 4, 16), (4, 16, 32)], 2592, 256),
+        ("efficient", [(5, 4, 32), (5, 32, 64)], 576, 256),
+        ("resnet", [(3, 4, 16), *[(3, 16, 16)] * 4, (3, 16, 32), *[(3, 32, 32)] * 9], 3872, 256),
+    ],
+)
+def test_each_cnn_has_its_papers_size(name, kernels, flat, width):
     images = np.zeros((1, 84, 84, 4), np.float32)
-    params = jax.eval_shape(torso("nature", True).init, jax.random.key(0), images)
-    convolutions = (8 * 8 * 4 + 1) * 32 + (4 * 4 * 32 + 1) * 64 + (3 * 3 * 64 + 1) * 64
-    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == convolutions + (3136 + 1) * 512
+    params = jax.eval_shape(torso(name, True).init, jax.random.key(0), images)
+    convolutions = sum((side * side * before + 1) * after for side, before, after in kernels)
+    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == convolutions + (flat + 1) * width
+
+
+@pytest.mark.parametrize("sides", [(8, 7), (1, 2)])
+def test_pooling_equals_flaxs(sides):
+    maps = np.random.default_rng(0).normal(size=(2, *sides, 3)).astype(np.float32)
+    assert_trees_close(_max_pool(maps), nn.max_pool(maps, (3, 3), (2, 2), "SAME"))
+
+
+def test_dropout_follows_each_rows_key_and_is_off_without_one():
+    layer = MLP((400,), Style(nn.sigmoid, dropout=0.25))
+    inputs, noise = np.ones((3, 2), np.float32), np.uint32([[0, 1], [0, 2], [0, 1]])
+    params = layer.init(jax.random.key(0), inputs)
+    kept = np.asarray(layer.apply(params, inputs, noise) / layer.apply(params, inputs))
+    assert np.unique(kept.round(3)).tolist() == pytest.approx([0, 1.333])
+    assert kept.mean() == pytest.approx(1, abs=0.08)
+    assert (kept[0] == kept[2]).all() and (kept[0] != kept[1]).any()
+
+
+def test_a_shift_moves_a_whole_stack_by_up_to_its_limit():
+    images = np.zeros((300, 7, 7, 2), np.float32)
+    images[:, 3, 3] = 1
+    noise = jax.random.bits(jax.random.key(0), (300, 2))
+    moved = np.asarray(shifted({"image_0": images}, 1, noise)["image_0"])
+    assert (moved[..., 0] == moved[..., 1]).all()
+    assert {tuple(place) for place in np.argwhere(moved)[:, 1:3]} == set(np.ndindex(5, 5)) - {
+        place for place in np.ndindex(5, 5) if min(place) < 2
+    }
+
+
+def test_the_transformer_sees_its_window_and_nothing_before_the_episode(monkeypatch):
+    monkeypatch.setattr("playfield.networks.transformer.CHUNK", 5)
+    memory = memory_for(NetworkSettings(memory="transformer", memory_size=8, memory_window=3))
+    rows = np.random.default_rng(0).normal(size=(12, 1, 2)).astype(np.float32)
+    first = np.isin(np.arange(12), [0, 8])[:, None]
+    params = jax.jit(memory.init)(jax.random.key(0), memory.blank(1), rows, first)
+    slopes = jax.jit(
+        jax.jacobian(lambda rows: memory.apply(params, memory.blank(1), rows, first)[1])
+    )
+    seen = [np.flatnonzero(row).tolist() for row in np.asarray(slopes(rows)).any((1, 2, 4, 5))]
+    assert seen == [list(range(max(t - 3, 8 * (t >= 8)), t + 1)) for t in range(12)]
 
 
 def test_running_statistics_equal_those_of_all_the_data():

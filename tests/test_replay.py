@@ -21,13 +21,14 @@ ENVS, ROLLOUT, STACK, RING = 3, 5, 4, 17
 
 
 @functools.cache
-def stamped_rollouts():
+def stamped_rollouts(memory="lstm"):
     trainer = make_trainer(
         "a2c",
         probes.Stamped,
         agent={"rollout_length": ROLLOUT},
         env={"num_envs": ENVS, "frame_stack": STACK},
-        network={"memory": "lstm", "memory_size": 2},
+        network={"memory": memory, "memory_size": 4}
+        | ({} if memory == "lstm" else {"memory_window": 6}),
     )
     return [trajectory._replace(extras={}) for trajectory in collect(trainer, 40)[1]]
 
@@ -36,11 +37,16 @@ add = jax.jit(Ring.add, static_argnums=0)
 sample = jax.jit(Ring.sample, static_argnums=(0, 3, 4))
 
 
-@pytest.mark.parametrize("storage", [DeviceStorage(), HostStorage()], ids=["device", "host"])
+@pytest.mark.parametrize(
+    ("storage", "memory", "window"),
+    [(DeviceStorage(), "transformer", 6), (HostStorage(), "lstm", 1)],
+)
 @given(count=st.integers(1, 40), rows=st.sampled_from([2, 5]))
-def test_samples_are_exactly_the_windows_that_a_list_would_give(storage, count, rows):
-    rollouts = stamped_rollouts()[:count]
-    ring = Ring(RING, STACK, storage)
+def test_samples_are_exactly_the_windows_that_a_list_would_give(
+    storage, memory, window, count, rows
+):
+    rollouts = stamped_rollouts(memory)[:count]
+    ring = Ring(RING, STACK, storage, window)
     state = ring.init(rollouts[0])
     for rollout in rollouts:
         state = add(ring, state, rollout)
@@ -52,10 +58,10 @@ def test_samples_are_exactly_the_windows_that_a_list_would_give(storage, count, 
     times, envs = np.array(
         [places[stamp] for stamp in batch.timestep.obs["numbers"][0, :, -1, 0]]
     ).T
-    window = times + np.arange(rows)[:, None]
-    assert_trees_close(batch, jax.tree.map(lambda field: field[window, envs], history))
+    wanted = times + np.arange(rows)[:, None], envs
+    assert_trees_close(batch, jax.tree.map(lambda field: field[wanted], history))
 
-    oldest = len(stamps) - RING + STACK - 1 if len(stamps) >= RING else 0
+    oldest = len(stamps) - RING + max(STACK, window) - 1 if len(stamps) >= RING else 0
     allowed = {(t, env) for t in range(oldest, len(stamps) - rows + 1) for env in range(ENVS)}
     assert set(zip(times.tolist(), envs.tolist(), strict=True)) == allowed
 

@@ -85,3 +85,22 @@ def test_n_step_targets_look_no_further_than_the_episode(rollout, gamma, n):
     for t in steps_of(rows)[steps_of(rows) < ROWS - n]:
         slow = k_step_return(rows, values, gamma, t, min(n, steps_left(rows, t)))
         assert rewards[t] + factor[t] * values[row[t], 0] == pytest.approx(slow, abs=1e-4)
+
+
+@given(rollouts(), fractions, st.integers(0, 9))
+def test_v_trace_is_the_sum_in_equation_1(rollout, gamma, seed):
+    rows, values = rollout
+    rho, c = np.random.default_rng(seed).random((2, ROWS - 1, 1), np.float32)
+    targets, advantages = map(np.asarray, returns.v_trace(rows, values, rho, c, gamma))
+
+    def slow(start):
+        total, weight = values[start, 0], 1.0
+        for t in range(start, start + steps_left(rows, start) * (not rows.last[start, 0])):
+            total += weight * rho[t, 0] * (k_step_return(rows, values, gamma, t, 1) - values[t, 0])
+            weight *= gamma * rows.discount[t + 1, 0] * c[t, 0]
+        return total
+
+    for t in steps_of(rows):
+        q = rows.reward[t + 1, 0] + gamma * rows.discount[t + 1, 0] * slow(t + 1)
+        assert targets[t, 0] == pytest.approx(slow(t), abs=1e-4)
+        assert advantages[t, 0] == pytest.approx(rho[t, 0] * (q - values[t, 0]), abs=1e-4)

@@ -55,7 +55,7 @@ class Batch:
     def _unroll(self, network: Network, params: Tree, rows: object) -> Outputs:
         memory = None
         if self._burn_in is not None:
-            memory, _ = remember(network, jax.lax.stop_gradient(params), self._burn_in)
+            memory = jax.lax.stop_gradient(remember(network, params, self._burn_in)[0])
         return remember(network, params, rows_of(self._rows, rows), memory)[1]
 
 

@@ -150,6 +150,8 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
             raise unknown("setting", _dotted(group, key), known, advice)
 
     available = presets(_nearest_built_in(agent), source.is_atari)
+    if not available:
+        raise UsageError(f"{name} needs continuous actions, and Atari's are discrete. Use ppo.")
     preset = str(chosen.get(("", "preset"), next(iter(available))))
     if preset not in available:
         advice = f"For {name} on {source.id}, choose from: {', '.join(available)}."
