@@ -29,9 +29,17 @@ TASKS = {
 
 def score(agent: str, env: str, memory: str | None, steps: int | None, seed: int) -> float:
     network = {"memory": memory} if memory else {}
+    enough = 1 if env == CUE else None  # 20 right answers in a row
     with tempfile.TemporaryDirectory() as run:
         playfield.train(
-            agent, env, steps=steps, seed=seed, network=network, run_dir=run, quiet=True
+            agent,
+            env,
+            steps=steps,
+            seed=seed,
+            network=network,
+            stop_at_score=enough,
+            run_dir=run,
+            quiet=True,
         )
         return playfield.evaluate(run, episodes=100).mean
 

@@ -41,6 +41,11 @@ class Trajectory(NamedTuple):
         """[T, B]: where the env really took the action."""
         return ~self.timestep.last[:-1]
 
+    def loaded(self) -> "Trajectory":
+        """Replay gives a function in place of `obs`, so that rows can be picked before it reads."""
+        obs = self.timestep.obs
+        return self._replace(timestep=self.timestep._replace(obs=obs())) if callable(obs) else self
+
 
 class Past(NamedTuple):
     """A memory that is a window on recent rows. Replay stores each once, as it does frames."""

@@ -100,7 +100,9 @@ def test_sacs_target_and_each_of_its_gradients():
     params = outputs(np.float32([[3, 5], [9, 9]])) | {"log_temperature": np.log(np.float32(0.2))}
     state = AgentState(params, None, outputs(np.float32([[9, 9], [7, 6]])))
     agent = SAC(gamma=0.5)
-    batch = Batch(agent, trajectory([1], True)._replace(action=np.full((2, 1, 1), 0.5, np.float32)))
+    batch = Batch(
+        agent, Table(), trajectory([1], True)._replace(action=np.full((2, 1, 1), 0.5, np.float32))
+    )
     targets = agent.targets(Network(), state, batch, KEY)
     action, log_prob = drawn(-0.4, 0.7)
     target = 1 + 0.5 * (6 * (2 + action) - 0.2 * log_prob)

@@ -57,7 +57,11 @@ def test_values_and_choices_are_the_true_ones(agent):
 @pytest.mark.parametrize(
     ("agent", "network", "settings"),
     [
-        ("reinforce", {"activation": "sigmoid", "init": "glorot"}, {"baseline": False}),
+        (
+            "reinforce",
+            {"activation": "sigmoid", "init": "he", "layer_norm": True},
+            {"baseline": False},
+        ),
         ("a2c", {"activation": "gelu", "dropout": 0.1}, {"optimiser": "rmsprop", "l1": 1e-5}),
         ("dqn", {"activation": "elu"}, {"double": False, "dueling": False, "optimiser": "sgd"}),
         ("rainbow", {"dropout": 0.1}, {"munchausen": 0.9, "rescale_values": True, "lag": 1}),

@@ -1,5 +1,7 @@
 """Prioritised replay."""
 
+import functools
+
 import jax
 import numpy as np
 import probes
@@ -14,8 +16,13 @@ from playfield.replay.storage import DeviceStorage
 
 KEY = jax.random.key(0)
 added = jax.jit(Priorities.added, static_argnums=(0, 3))
-sample = jax.jit(Priorities.sample, static_argnums=(0, 4))
 revised = jax.jit(Priorities.revised, static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 4))
+def sample(*arguments):
+    batch, places = Priorities.sample(*arguments)
+    return batch.loaded(), places
 
 
 def test_priorities_give_the_papers_probabilities_and_weights():

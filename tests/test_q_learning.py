@@ -23,7 +23,7 @@ def targets(agent, online, target, rewards, cut=True, legal=None, has_memory=Fal
     """`online` and `target` are [rows, actions, atoms] of equal weight."""
     online, target = ({"q": Returns(Atoms.equal(np.float32(q)), legal)} for q in (online, target))
     state, batch = AgentState(online, None, Target(target, 0)), trajectory(rewards, cut)
-    result = agent.targets(Table(has_memory), state, Batch(agent, batch), KEY)
+    result = agent.targets(Table(has_memory), state, Batch(agent, Table(has_memory), batch), KEY)
     return result.values.ravel().tolist()
 
 
@@ -140,7 +140,7 @@ def test_noise_on_weights_is_factorised_and_needs_a_key():
 
 
 def test_a_sequence_weighs_and_ranks_only_its_steps():
-    batch = Batch(DQN(n_step=1), trajectory([1, 1], True, weight=np.full((3, 1), 0.5)))
+    batch = Batch(DQN(n_step=1), Table(), trajectory([1, 1], True, weight=np.full((3, 1), 0.5)))
     batch.is_step = np.array([[True], [True], [False]])
     errors = np.float32([[1], [3], [100]])
     assert batch.priority(errors).item() == pytest.approx(0.9 * 3 + 0.1 * 2)
@@ -157,7 +157,7 @@ def test_burn_in_brings_the_memory_up_to_date_and_passes_no_gradient():
     params = jax.tree.map(lambda weights: 1.5 * weights, params)  # so the stored memory is stale
 
     def q(params, rows):
-        return Batch(trainer.config.agent, rows).now(network, params)["q"].atoms.values
+        return Batch(trainer.config.agent, network, rows).now(network, params)["q"].atoms.values
 
     whole = jax.jit(unroll)(network, params, rows)["q"].atoms.values
     assert_trees_close(jax.jit(q)(params, rows), whole[3:6], 1e-5)

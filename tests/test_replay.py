@@ -34,7 +34,7 @@ def stamped_rollouts(memory="lstm"):
 
 
 add = jax.jit(Ring.add, static_argnums=0)
-sample = jax.jit(Ring.sample, static_argnums=(0, 3, 4))
+sample = jax.jit(lambda *arguments: Ring.sample(*arguments).loaded(), static_argnums=(0, 3, 4))
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def remember(
 ) -> tuple[Tree, Outputs]:
     """Also gives the memory after the rows, and can start from another than the actor's."""
     memory = rows_of(trajectory.memory, 0) if memory is None else memory
-    obs, *_, first, _, legal = trajectory.timestep
+    obs, *_, first, _, legal = trajectory.loaded().timestep
     return network(params, memory, obs, first, legal, trajectory.noise)
 
 

@@ -95,7 +95,7 @@ class DQN(OffPolicy, EpsilonGreedy):
     def update(
         self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
     ) -> tuple[AgentState, Metrics]:
-        batch = Batch(self, experience)
+        batch = Batch(self, network, experience)
         loss_key, target_key = jax.random.split(key)
         targets = self.targets(network, state, batch, target_key)
 

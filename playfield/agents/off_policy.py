@@ -24,27 +24,28 @@ WORST_ERRORS_SHARE = 0.9  # eta: a long sequence's mean would hide its few large
 class Batch:
     """Windows as [transitions, windows], and the rows that each one bootstraps from."""
 
-    def __init__(self, agent: "OffPolicy", windows: Trajectory) -> None:
-        self._burn_in = rows_of(windows, slice(agent.burn_in)) if agent.burn_in else None
-        self._rows = rows_of(windows, slice(agent.burn_in, None))
-        self.rewards, self.factor, row = returns.n_step(
-            self._rows.timestep, agent.gamma, agent.n_step
-        )
-        self._now, self._next = slice(len(row)), (row, jnp.arange(row.shape[1]))
-        self.action, self.is_step = self._rows.action[self._now], self._rows.is_step[self._now]
+    def __init__(self, agent: "OffPolicy", network: Network, windows: Trajectory) -> None:
+        self._burn_in = rows_of(windows, slice(agent.burn_in)).loaded() if agent.burn_in else None
+        rows = rows_of(windows, slice(agent.burn_in, None))
+        self.rewards, self.factor, row = returns.n_step(rows.timestep, agent.gamma, agent.n_step)
+        self._bootstrap = row, jnp.arange(row.shape[1])
+        if network.has_memory:
+            rows = self._next = rows.loaded()
+        else:  # the rows in between need not even be read
+            self._next = rows_of(rows, self._bootstrap).loaded()
+        self._now = rows_of(rows, slice(len(row))).loaded()
+        self.action, self.is_step = self._now.action, ~self._now.timestep.last
 
     def now(self, network: Network, params: Tree) -> Outputs:
         return self._unroll(network, params, self._now)
 
     def next(self, network: Network, params: Tree) -> Outputs:
-        if network.has_memory:
-            return rows_of(self._unroll(network, params, slice(None)), self._next)
-        # Without memory, the rows in between need not pass through the network.
-        return self._unroll(network, params, self._next)
+        outputs = self._unroll(network, params, self._next)
+        return rows_of(outputs, self._bootstrap) if network.has_memory else outputs
 
     def mean(self, losses: Array) -> Array:
         """Over the steps, with the weights that correct for priorities."""
-        weights = self._rows.extras.get("weight")
+        weights = self._now.extras.get("weight")
         return masked_mean(losses if weights is None else losses * weights[0], self.is_step)
 
     def priority(self, errors: Array) -> Array:
@@ -52,11 +53,11 @@ class Batch:
         mean = errors.sum(0) / jnp.maximum(self.is_step.sum(0), 1)
         return WORST_ERRORS_SHARE * errors.max(0) + (1 - WORST_ERRORS_SHARE) * mean
 
-    def _unroll(self, network: Network, params: Tree, rows: object) -> Outputs:
+    def _unroll(self, network: Network, params: Tree, rows: Trajectory) -> Outputs:
         memory = None
         if self._burn_in is not None:
             memory = jax.lax.stop_gradient(remember(network, params, self._burn_in)[0])
-        return remember(network, params, rows_of(self._rows, rows), memory)[1]
+        return remember(network, params, rows, memory)[1]
 
 
 class OffPolicy(ReplayAgent):

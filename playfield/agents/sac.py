@@ -65,7 +65,7 @@ class SAC(OffPolicy):
         self, network: Network, state: AgentState, experience: Trajectory, key: Array, clock: Clock
     ) -> tuple[AgentState, Metrics]:
         """Algorithm 1, with its three gradient steps taken as one."""
-        batch = Batch(self, experience)
+        batch = Batch(self, network, experience)
         loss_key, target_key = jax.random.split(key)
         targets = self.targets(network, state, batch, target_key)
         gradient = jax.grad(self.loss, has_aux=True)

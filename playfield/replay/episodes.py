@@ -24,7 +24,7 @@ def finished_episodes(
         env = (index >= boundaries).sum()
         back = (index - boundaries[env] + pieces[env] + 1) * piece_length
         final_row = state.head - 1 - unfinished[env]
-        window = ring.windows(state, (final_row - back)[None], env[None], piece_length + 1)
+        window = ring.windows(state, (final_row - back)[None], env[None], piece_length + 1).loaded()
         # Rows from before these episodes are marked as final, which keeps them out of any loss.
         too_old = jnp.arange(piece_length + 1)[:, None] < back - transitions[env]
         return window._replace(

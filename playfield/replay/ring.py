@@ -1,5 +1,6 @@
 """The ring itself: adding rollouts, and reading windows of consecutive rows."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -109,7 +110,8 @@ class Ring:
         # Frames from before the episode's start give way to its first.
         too_early = (episode < episode[..., -1:]).sum(-1, keepdims=True)
         times = jnp.take_along_axis(times, jnp.maximum(jnp.arange(self.frame_stack), too_early), -1)
-        obs = self.storage.read(state.frames, times, envs[:, None])
+        read = functools.partial(self.storage.read, state.frames)
+        obs = jax.tree_util.Partial(read, times, jnp.broadcast_to(envs[:, None], times.shape))
         window = jax.tree.map(lambda field: field[times[..., -1], envs], state.rows)
         recent = (newest[..., None] + jnp.arange(1 - self.memory_window, 1)) % self.length
         memory = _map_pasts(
