@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar
+from collections.abc import Container, Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer
@@ -44,6 +44,7 @@ Whole = Annotated[int, Field(ge=0), ALLOW_EXPONENT]
 Count = Annotated[int, Field(ge=1, le=10**9), ALLOW_EXPONENT]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 
@@ -74,6 +75,13 @@ class Settings(pydantic.BaseModel):
     def idle(self) -> dict[str, str]:
         """The fields that other settings leave without effect, and what each would need."""
         return {}
+
+    def without(self, idle: Mapping[str, str], typed: Container[tuple[str, str]]) -> Self:
+        """Refuses idle fields that the user typed. A preset's go with the part that is off."""
+        for key, needed in idle.items():
+            if (self.group, key) in typed:
+                self.refuse([key], f"needs {needed}")
+        return self.model_copy(update={key: type(self).model_fields[key].default for key in idle})
 
     def refuse(self, keys: Iterable[str], reason: str) -> None:
         """Raises if any of these fields is in use."""

@@ -20,14 +20,18 @@ BRISK = {
     },
     "sac": _REPLAY | {"target_rate": 0.2, "temperature": 0.001, "critic_width": 32},
 }
-SMALL = {"width": 32, "memory_size": 16}
 
 
 def trained(agent, env, steps, network=None, **settings):
     settings = BRISK[agent] | {"gamma": 0.9, "learning_rate": 5e-3} | settings
+    network = network or {}
+    small = {} if "torso" in network else {"width": 32}
+    small |= (
+        {"memory_size": 16} if agent == "r2d2" or network.get("memory", "none") != "none" else {}
+    )
     tables = {
         "agent_settings": settings,
-        "network": SMALL | (network or {}),
+        "network": small | network,
         "env_settings": {"num_envs": 8},
     }
     playfield.train(agent, env, steps=steps, run_dir="run", quiet=True, **tables)

@@ -29,7 +29,7 @@ def test_priorities_give_the_papers_probabilities_and_weights():
     settings = {"agent": {"rollout_length": 5}, "env": {"num_envs": 1}}
     _, rollouts, _ = collect(make_trainer("a2c", lambda: probes.Counter(99), **settings), 2)
     ring = Ring(20, 1, DeviceStorage())
-    priorities = Priorities(ring, rows=2, stride=1, alpha=1, beta=0.5)
+    priorities = Priorities(ring, rows=2, stride=None, alpha=1, beta=0.5)
     stored = add(ring, ring.init(rollouts[0]), rollouts[0])
     state = added(priorities, priorities.init(1), stored, 5)
     batch, _ = sample(priorities, state, stored, KEY, 4, at(0))
@@ -44,7 +44,7 @@ def test_priorities_give_the_papers_probabilities_and_weights():
     assert state.tree[0][0, :11].tolist() == [1, 2, 3, 4, 4, 4, 4, 4, 4, 0, 0]
 
 
-@pytest.mark.parametrize(("rows", "stride"), [(2, 1), (7, 3), (14, 1)])
+@pytest.mark.parametrize(("rows", "stride"), [(2, None), (7, 3), (14, 1)])
 def test_only_whole_windows_are_open_as_the_ring_wraps(rows, stride):
     rollouts, ring = stamped_rollouts()[:12], Ring(RING, STACK, DeviceStorage())
     priorities = Priorities(ring, rows, stride, alpha=0.5, beta=1)
@@ -60,7 +60,7 @@ def test_only_whole_windows_are_open_as_the_ring_wraps(rows, stride):
             t % RING * ENVS + env
             for t in range(max(total - RING + STACK - 1, 0), total - rows + 1)
             for env in range(ENVS)
-            if t % RING % stride == 0 and (stride > 1 or not last[t, env])
+            if (t % RING % stride == 0 if stride else not last[t, env])
         }
         assert set(np.flatnonzero(state.tree[0]).tolist()) == allowed
 

@@ -164,3 +164,23 @@ def test_burn_in_brings_the_memory_up_to_date_and_passes_no_gradient():
     grads = jax.jit(jax.grad(lambda rows: q(params, rows).sum(), allow_int=True))(rows)
     reached = np.asarray(grads.timestep.obs["numbers"]).any((1, 2, 3))
     assert reached.tolist() == [False] * 3 + [True] * 3 + [False]
+
+
+def test_iqn_chooses_and_values_the_next_action_with_different_fractions():
+    class Lottery(Table):
+        """One action pays 0, and the other anything from -1 to 1."""
+
+        def sampling(self, key):
+            drawn = jax.random.uniform(key, (1, 1, 2, 4), minval=-1) * np.float32([[0], [1]])
+            return type(
+                "Drawn",
+                (Table,),
+                {"__call__": lambda *_: ({}, {"q": Returns(Atoms.equal(drawn), None)})},
+            )()
+
+    agent = DQN(gamma=1, n_step=1, double=False, distribution="implicit")
+    batch, state = Batch(agent, Table(), trajectory([0], True)), AgentState(0, 0, Target(0, 0))
+    drawn = jax.vmap(lambda key: agent.targets(Lottery(), state, batch, key))(
+        jax.random.split(KEY, 2_000)
+    )
+    assert drawn.values.mean() == pytest.approx(0, abs=0.02)

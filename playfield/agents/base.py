@@ -88,9 +88,9 @@ class ReplayAgent(Agent):
     def batch_shape(self, network: Network) -> tuple[int, int]:
         """The rows in a window, and the windows in a batch."""
 
-    def priority_stride(self, network: Network) -> int:
-        """Rows between the starts of windows that have priorities."""
-        return 1
+    def priority_stride(self, network: Network) -> int | None:
+        """Rows between the starts of prioritised sequences, or None for lone transitions."""
+        return None
 
     def rows_per_gradient(self, network: Network, num_envs: int) -> int:
         return math.prod(self.batch_shape(network))

@@ -9,7 +9,7 @@ import optax
 from playfield.settings import BelowOne, Positive, Settings, Weight
 from playfield.timestep import Array, Clock, Tree
 
-Metrics: TypeAlias = dict[str, Array]  # scalars, by their tag in TensorBoard
+Metrics: TypeAlias = dict[str, Array]  # scalars by their tag in TensorBoard, and any "priority"
 
 
 class AgentState(NamedTuple):
@@ -29,6 +29,8 @@ class Descent(Settings):
     """RMSprop has its epsilon inside the root, as in TensorFlow."""
     optimiser_epsilon: Positive = 1e-5
     """Keeps the optimiser from dividing by zero."""
+    rmsprop_start: Weight = 1.0
+    """RMSprop's first guess at the mean squared gradient."""
     momentum: BelowOne = 0.9
     """SGD's momentum, and the decay of Adam's and RAdam's mean gradient."""
     max_grad_norm: Weight = 0.5
@@ -41,9 +43,10 @@ class Descent(Settings):
     def idle(self) -> dict[str, str]:
         if self.optimiser == "rmsprop":
             return {"momentum": "another --agent.optimiser than rmsprop"}
+        idle = {"rmsprop_start": "--agent.optimiser rmsprop"}
         if self.optimiser == "sgd":
-            return {"optimiser_epsilon": "another --agent.optimiser than sgd"}
-        return {}
+            idle["optimiser_epsilon"] = "another --agent.optimiser than sgd"
+        return idle
 
     def descend(self, state: AgentState, grads: Tree, clock: Clock) -> tuple[AgentState, Metrics]:
         """One step of the optimiser."""
@@ -81,6 +84,6 @@ class Descent(Settings):
         if self.optimiser == "sgd":
             return optax.trace(self.momentum)
         if self.optimiser == "rmsprop":
-            return optax.scale_by_rms(0.99, self.optimiser_epsilon, initial_scale=1.0)
+            return optax.scale_by_rms(0.99, self.optimiser_epsilon, self.rmsprop_start)
         scale = optax.scale_by_radam if self.optimiser == "radam" else optax.scale_by_adam
         return scale(self.momentum, eps=self.optimiser_epsilon)

@@ -76,6 +76,11 @@ class DQN(OffPolicy, EpsilonGreedy):
     def fitted_to(self, network: Network, num_envs: int) -> Self:
         if self.lowest_value >= self.highest_value:
             raise UsageError("--agent.lowest-value must be below --agent.highest-value.")
+        if not (self.noisy or self.epsilon_start or self.epsilon_end):
+            raise UsageError(
+                "with no noise and no epsilon, nothing would explore. Add --agent.noisy, or "
+                "--agent.epsilon-start 1 --agent.epsilon-end 0.02."
+            )
         return super().fitted_to(network, num_envs)
 
     def heads(self, spec: Spec) -> dict[str, nn.Module]:
@@ -126,7 +131,10 @@ class DQN(OffPolicy, EpsilonGreedy):
     def targets(self, network: Network, state: AgentState, batch: Batch, key: Array) -> Atoms:
         target, online = map(network.sampling, jax.random.split(key))
         later = batch.next(target, state.extra.params)
-        q = self.q(batch.next(online, state.params) if self.double else later)
+        chooser = state.params if self.double else state.extra.params
+        # Choosing by the very fractions that then give the value would favour lucky draws.
+        is_apart = self.double or self.distribution == "implicit"
+        q = self.q(batch.next(online, chooser) if is_apart else later)
         rewards, entropy = batch.rewards, jnp.zeros_like(batch.rewards)
         if self.munchausen:  # Vieillard et al. (2020), equation 2
             log_policy = self._log_policy(q)
@@ -143,7 +151,7 @@ class DQN(OffPolicy, EpsilonGreedy):
         returns = rewards[..., None] + batch.factor[..., None] * (atoms.values + entropy[..., None])
         return Atoms(self._squashed(returns), atoms.weights)
 
-    def _head(self, actions: int) -> values.Scalar:
+    def _head(self, actions: int) -> values.AtomHead:
         shared = actions, self.atoms, self.dueling, self.noisy
         if self.distribution == "none":
             return values.Scalar(*shared)

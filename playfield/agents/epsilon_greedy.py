@@ -1,18 +1,13 @@
 """What DQN and PQN share: acting on Q-values."""
 
-from typing import Annotated
-
 import jax
 import jax.numpy as jnp
-from pydantic import Field
 
 from playfield.agents.base import Agent
 from playfield.errors import UsageError
 from playfield.networks.network import Outputs
-from playfield.settings import Fraction, Positive
+from playfield.settings import Fraction, Share
 from playfield.timestep import Array, Clock, Spec
-
-Share = Annotated[Positive, Field(le=1)]
 
 
 class EpsilonGreedy(Agent):

@@ -87,6 +87,6 @@ class OffPolicy(ReplayAgent):
         transitions = self.sequence_length if network.has_memory else 1
         return self.burn_in + transitions + self.n_step, self.batch_size // transitions
 
-    def priority_stride(self, network: Network) -> int:
+    def priority_stride(self, network: Network) -> int | None:
         """Sequences overlap by half."""
-        return -(-self.sequence_length // 2) if network.has_memory else 1
+        return -(-self.sequence_length // 2) if network.has_memory else None

@@ -13,7 +13,7 @@ from playfield.errors import UsageError
 from playfield.networks.heads import SquashedPolicyHead, TwinCriticHead
 from playfield.networks.network import Network, Outputs
 from playfield.networks.settings import Width
-from playfield.settings import Count, Fraction, Positive, Weight
+from playfield.settings import Count, Positive, Share, Weight
 from playfield.timestep import Array, Clock, Spec, Trajectory, Tree
 
 
@@ -26,7 +26,7 @@ class SAC(OffPolicy):
     max_grad_norm: Weight = 0.0
     critic_width: Width = 64
     """Units in each critic's two layers, which take the torso's features and the action."""
-    target_rate: Fraction = 0.005
+    target_rate: Share = 0.005
     """How far the target critics move towards the critics in each update."""
     temperature: Positive = 0.1
     """The weight of entropy, at the start."""
@@ -47,7 +47,7 @@ class SAC(OffPolicy):
         }
 
     def init(self, network: Network, key: Array) -> AgentState:
-        params = network.init(key) | {"log_temperature": jnp.float32(math.log(self.temperature))}
+        params = {"log_temperature": jnp.float32(math.log(self.temperature))} | network.init(key)
         return AgentState(params, self._optimiser().init(params), jax.tree.map(jnp.copy, params))
 
     def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:

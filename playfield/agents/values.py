@@ -22,7 +22,7 @@ class Atoms(NamedTuple):
 
     values: Array
     weights: Array
-    detail: Array = None  # what else the loss needs
+    detail: Array = None  # for the loss: the weights' logarithms, or the quantiles' fractions
 
     @classmethod
     def equal(cls, values: Array, detail: Array = None) -> "Atoms":
@@ -38,9 +38,7 @@ class Returns(NamedTuple):
     legal: Array
 
 
-class Scalar(nn.Module):
-    """The expected return alone."""
-
+class AtomHead(nn.Module):
     actions: int
     count: int
     dueling: bool
@@ -50,18 +48,28 @@ class Scalar(nn.Module):
     def __call__(self, features: Array, legal: Array) -> Returns:
         return Returns(self.atoms(features), legal)
 
+    def atoms(self, features: Array) -> Atoms:
+        raise NotImplementedError
+
+    def loss(self, guess: Atoms, target: Atoms) -> tuple[Array, Array]:
+        """The loss of each transition, and the error from which it gets its priority."""
+        raise NotImplementedError
+
+
+class Scalar(AtomHead):
+    """The expected return alone."""
+
     @nn.nowrap
     def atoms(self, features: Array) -> Atoms:
         return Atoms.equal(per_action(features, self.actions, 1, self.dueling, self.noisy))
 
     @nn.nowrap
     def loss(self, guess: Atoms, target: Atoms) -> tuple[Array, Array]:
-        """The loss of each transition, and the error from which it gets its priority."""
         errors = (guess.values - target.values)[..., 0]
         return optax.huber_loss(errors), abs(errors)
 
 
-class Categorical(Scalar):
+class Categorical(AtomHead):
     """Learned weights on fixed values (Bellemare et al., 2017)."""
 
     low: float
@@ -84,7 +92,7 @@ class Categorical(Scalar):
         return cross_entropy, cross_entropy - jax.scipy.special.entr(projected).sum(-1)
 
 
-class Quantile(Scalar):
+class Quantile(AtomHead):
     """Learned values at fixed fractions (Dabney et al., 2018a)."""
 
     kappa: float

@@ -52,7 +52,7 @@ class NetworkSettings(Settings):
     widen: Annotated[Count, Field(le=32)] = 1
     """Multiplies a CNN's channels."""
     activation: Literal["relu", "tanh", "sigmoid", "elu", "gelu"] | None = None
-    """By default ReLU, but tanh in an MLP that only the critic uses."""
+    """By default ReLU, but tanh in an MLP that only a state's value comes from."""
     init: Literal["orthogonal", "he", "glorot", "lecun"] = "orthogonal"
     """How the torso's weights are first drawn."""
     layer_norm: bool = False
@@ -74,9 +74,21 @@ class NetworkSettings(Settings):
         idle = {}
         if self.memory != "transformer":
             idle |= dict.fromkeys(["memory_window", "memory_depth"], "--network.memory transformer")
+        if self.memory == "none":
+            idle["memory_size"] = "a --network.memory"
         if self.has_own_torso:
-            idle |= dict.fromkeys(["widen", "init", "layer_norm", "dropout"], "a built-in torso")
+            keys = "width", "depth", "widen", "activation", "init", "layer_norm", "dropout"
+            idle |= dict.fromkeys(keys, "a built-in torso. Yours takes --network.kwargs")
         return idle
+
+    def idle_on(self, spec: Spec) -> dict[str, str]:
+        if not spec.images:
+            return dict.fromkeys(["widen", "random_shift"], "images, and the env gives none")
+        if self.torso == "mlp":
+            return {"widen": "a CNN. The MLP takes --network.width"}
+        if spec.numbers or spec.categories:
+            return {}
+        return dict.fromkeys(["width", "depth"], "an MLP. A CNN takes --network.widen")
 
     def fitted_to(self, spec: Spec) -> "NetworkSettings":
         """Fills in the choices that follow from the observations."""
@@ -89,10 +101,6 @@ class NetworkSettings(Settings):
             )
         if not self.has_own_torso:
             self.refuse(["kwargs"], "is only for your own torso")
-        if torso == "mlp":
-            self.refuse(["widen"], "is for a CNN. The MLP takes --network.width")
-        if not spec.images:
-            self.refuse(["random_shift"], "needs images, and the env gives none")
         if self.memory == "transformer" and self.memory_size % ATTENTION_HEADS:
             raise UsageError(
                 f"--network.memory-size must be a multiple of {ATTENTION_HEADS}, the number of "

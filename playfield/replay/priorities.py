@@ -21,7 +21,7 @@ class PriorityState(NamedTuple):
 class Priorities:
     ring: Ring
     rows: int  # in a window
-    stride: int  # rows between the starts of windows
+    stride: int | None  # rows between the starts of sequences; None for lone transitions
     alpha: float
     beta: float
 
@@ -36,7 +36,9 @@ class Priorities:
         is_whole = (ages >= self.rows - 1) & (ages < jnp.minimum(stored.filled, length - spoilt))
         last = stored.rows.timestep.last[times]
         # A lone transition cannot start at an episode's final row.
-        is_open = (is_whole & (times % self.stride == 0))[:, None] & (~last | (self.stride > 1))
+        is_open = (is_whole & (times % (self.stride or 1) == 0))[:, None] & (
+            ~last | bool(self.stride)
+        )
         places = times[:, None] * last.shape[1] + jnp.arange(last.shape[1])
         weights = is_open * state.largest**self.alpha
         return state._replace(tree=sum_tree.updated(state.tree, places.ravel(), weights.ravel()))

@@ -22,11 +22,12 @@ def empty(size: int) -> SumTree:
 
 
 def updated(tree: SumTree, indices: Array, weights: Array) -> SumTree:
-    """Where an index is repeated, one of its weights holds."""
+    """Where an index is repeated, its largest weight holds, on any device."""
     levels = []
     for level in tree:
         indices, child = jnp.divmod(indices, CHILDREN)
-        levels.append(level.at[indices, child].set(weights))
+        level = level.at[indices, child].set(weights if levels else 0)
+        levels.append(level if levels else level.at[indices, child].max(weights))
         weights = levels[-1][indices].sum(-1)
     return tuple(levels)
 

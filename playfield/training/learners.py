@@ -183,12 +183,12 @@ def make_learner(
     """For the agents that keep a ring."""
     learner: EpisodeLearner | ReplayLearner
     if isinstance(agent, ReplayAgent):
-        (length, count), priorities, stride = agent.batch_shape(network), None, 1
+        (length, count), priorities, stride = agent.batch_shape(network), None, None
         if settings.prioritised:
             stride = agent.priority_stride(network)
             priorities = Priorities(ring, length, stride, settings.alpha, settings.beta)
         learner = ReplayLearner(agent, ring, length, count, priorities)
-        rows = max(agent.rollout_length, length + ring.history + stride - 2)
+        rows = max(agent.rollout_length, length + ring.history + (stride or 1) - 2)
     else:
         settings.refuse(["prioritised"], "is for agents that draw from replay, such as dqn")
         learner = EpisodeLearner(agent, ring)

@@ -61,6 +61,7 @@ class Config:
     env: EnvSettings
     network: NetworkSettings
     replay: ReplaySettings
+    typed: frozenset[tuple[str, str]]  # what the user set, as against the preset
 
     @property
     def classes(self) -> list[Code]:
@@ -130,9 +131,8 @@ def presets(agent: str, atari: bool) -> dict[str, Layer]:
     for name, table in tables["atari" if atari else "other"].items():
         # `like` names a preset that this one changes, as "published" or "dqn.published".
         owner, _, base = table.pop("like", "").rpartition(".")
-        found[name] = (
-            (presets(owner, atari) if owner else found).get(base, {}) | always | as_layer(table)
-        )
+        start = (presets(owner, atari) if owner else found)[base] if base else {}
+        found[name] = start | always | as_layer(table)
     return found
 
 
@@ -161,12 +161,9 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     parsed: dict[str, Any] = {"replay": ReplaySettings()}
     for group, schema in schemas.items():
         values = {key: value for (owner, key), value in layer.items() if owner == group}
-        for key, needed in (settings := schema(**values)).idle().items():
-            if (group, key) in chosen:
-                settings.refuse([key], f"needs {needed}")
-            values.pop(key, None)  # the preset's value goes with the part that was turned off
-        parsed[group or "run"] = schema(**values)
-    config = Config(source.id, **parsed)
+        settings = schema(**values)
+        parsed[group or "run"] = settings.without(settings.idle(), chosen)
+    config = Config(source.id, typed=frozenset(chosen), **parsed)
     if not config.run.eval_every:
         config.run.refuse(["patience"], "needs --eval-every")
     if not config.run.init_from:

@@ -85,8 +85,9 @@ class Trainer:
         agent, spec = config.agent, envs.spaces.spec
         agent.check_actions(spec)
         on_cpu = (platform or jax.default_backend()) == "cpu"
+        settings = config.network.without(config.network.idle_on(spec), config.typed)
         self._network = Network.build(
-            config.network, agent.heads(spec), spec, on_cpu, may_import, config.run.freeze_torso
+            settings, agent.heads(spec), spec, on_cpu, may_import, config.run.freeze_torso
         )
         agent = agent.fitted_to(self._network, envs.num_envs)
         capacity = config.replay.capacity or default_capacity(agent, envs.num_envs, envs.time_limit)
@@ -224,7 +225,7 @@ class Trainer:
         )
         if returns is not None:
             report.sums["value/reward_scale"] = report.updates * returns.scale
-        # Statistics move only now, so that the update saw the inputs that the actor saw.
+        # Statistics move only now, so that with no lag the update saw the actor's very inputs.
         # Neighbouring frames add little, so one of each stack is enough.
         frames = jax.tree.map(
             lambda stacks: jax.lax.collapse(stacks[1 :: network.spec.frame_stack, :, -1], 0, 2),
