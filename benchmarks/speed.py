@@ -2,11 +2,9 @@
 
 import argparse
 import functools
-import subprocess
 import sys
-from pathlib import Path
 
-from timing import compare, playfield_speed
+from timing import compare, peer_speed, playfield_speed
 
 SB3, CONTRIB, SBX = "stable_baselines3", "sb3_contrib", "sbx"
 # The peer, and the steps timed.
@@ -17,11 +15,6 @@ CARTPOLE = {
     "dqn": (SBX, 50_000),
     "qrdqn": (CONTRIB, 15_000),
 }
-
-
-def peer_speed(python: str, *words: str) -> float:
-    script = Path(__file__).with_name("stable_baselines.py")
-    return float(subprocess.check_output([python, str(script), *words], text=True).split()[-1])
 
 
 def main() -> None:
@@ -40,7 +33,7 @@ def main() -> None:
             options += ["--agent.learning-starts", "0", "--replay.capacity", "100_000"]
         ours = functools.partial(playfield_speed, agent, given.env, *options)
         theirs = functools.partial(
-            peer_speed, given.peer_python, peer, agent, given.env, str(steps)
+            peer_speed, given.peer_python, "stable_baselines.py", peer, agent, given.env, str(steps)
         )
         print(f"| {agent} | {peer} | {compare(ours, theirs, given.repeats)} |", flush=True)
 

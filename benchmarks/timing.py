@@ -17,6 +17,12 @@ def playfield_speed(*words: str) -> float:
         return json.loads(Path(folder, "summary.json").read_text())["steps_per_second"]
 
 
+def peer_speed(python: str, script: str, *words: str) -> float:
+    """What a script in this folder prints last."""
+    command = [python, str(Path(__file__).with_name(script)), *words]
+    return float(subprocess.check_output(command, text=True).split()[-1])
+
+
 def compare(ours: Callable[[], float], theirs: Callable[[], float], repeats: int) -> str:
     """Both speeds and their ratio, as cells. Taking turns spreads the machine's drift over both."""
     turns = [(theirs(), ours()) for _ in range(repeats)]

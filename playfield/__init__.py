@@ -21,6 +21,9 @@ __all__ = [
     "R2D2",
     "SAC",
     "EnvSettings",
+    "Gymnax",
+    "HostSettings",
+    "JaxEnv",
     "NetworkSettings",
     "PlayfieldError",
     "Policy",
@@ -50,9 +53,12 @@ if TYPE_CHECKING:
     from playfield.commands.evaluate import evaluate
     from playfield.commands.resume import resume
     from playfield.commands.train import train
+    from playfield.envs.jax_envs import JaxEnv
+    from playfield.envs.jax_envs.gymnax import Gymnax
     from playfield.envs.settings import EnvSettings
     from playfield.networks.settings import NetworkSettings
     from playfield.replay.settings import ReplaySettings
+    from playfield.training.host_settings import HostSettings
 
 # Names load on first use, so that `playfield --help` does not wait for JAX.
 _HOMES = {
@@ -68,6 +74,9 @@ _HOMES = {
     "R2D2": "agents.dqn_family",
     "Rainbow": "agents.dqn_family",
     "SAC": "agents.sac",
+    "JaxEnv": "envs.jax_envs",
+    "Gymnax": "envs.jax_envs.gymnax",
+    "HostSettings": "training.host_settings",
     "EnvSettings": "envs.settings",
     "NetworkSettings": "networks.settings",
     "ReplaySettings": "replay.settings",

@@ -24,7 +24,15 @@ class WorkerTraceback(Exception):
     """Stands for an exception in another process, which may not survive pickling."""
 
 
-class Diverged(RunError):
+class Spoilt(RunError):
+    """A failure after which the weights in memory must not be saved."""
+
+
+class HostLost(Spoilt):
+    """The other processes of a run cannot be reached."""
+
+
+class Diverged(Spoilt):
     def __init__(self, what: str, step: int) -> None:
         super().__init__(
             f"training diverged: {what} was NaN or infinite by step {step:,}. Lower "

@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 from importlib.metadata import version
@@ -13,6 +14,10 @@ flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=
 if version("jaxlib").startswith("0.10."):  # later versions have no such flag
     flags += " --xla_cpu_use_fusion_emitters=false"
 os.environ["XLA_FLAGS"] = flags
+# The rest goes to tracing, which these make cheaper.
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+os.environ["FLAX_PROFILE"] = "false"
+gc.set_threshold(200_000, 50)
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 

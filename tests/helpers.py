@@ -14,17 +14,19 @@ from playfield.envs.sources import EnvSource
 from playfield.rundir import checkpoints
 from playfield.rundir.folder import RunFolder
 from playfield.timestep import Clock, TimeStep, Trajectory
+from playfield.training.fused import FusedTrainer
 from playfield.training.settings import as_layer, resolve
 from playfield.training.trainer import Trainer
 
 PROBES = Path(__file__).with_name("probes.py")
 
 
-def make_trainer(name, env_like, platform=None, **tables):
+def make_trainer(name, env_like, platform=None, fused=False, **tables):
     """`tables` are laid out as in a settings file."""
     source = EnvSource.of(env_like)
     config = resolve(agent_class(name), source, as_layer(tables))
-    return Trainer(config, source.open(config.env), platform)
+    kind = FusedTrainer if fused else Trainer
+    return kind(config, source.open(config.env), platform)
 
 
 def open_envs(env_like, **settings):

@@ -71,31 +71,6 @@ class Choice(Probe):
         return float(action == (self.sign > 0))
 
 
-class Medley(gym.Env):
-    """Each episode is one of four probes, and the observation says which."""
-
-    kinds = ConstantReward, DelayedReward, TimeLimit, Choice
-    observation_space = Box(-1, 1, (5,), np.float32)
-
-    def __init__(self, is_continuous=False):
-        self.action_space = Box(-1, 1, ()) if is_continuous else Discrete(2)
-        self.probes = [kind() for kind in self.kinds]
-
-    @classmethod
-    def view(cls, kind, seen):
-        return np.float32([*(kind is other for other in cls.kinds), seen])
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.probe = self.probes[self.np_random.integers(4)]
-        self.probe.np_random = self.np_random
-        return self.view(type(self.probe), *self.probe.reset()[0]), {}
-
-    def step(self, action):
-        seen, *rest = self.probe.step(int(action > 0))
-        return self.view(type(self.probe), *seen), *rest
-
-
 class Aim(Choice):
     """Continuous: the best action is 13 or 17, by the sign shown."""
 
@@ -251,6 +226,34 @@ class Masked(Probe):
 
     def pay(self, action):
         return self.time * [1.0, 9.0, 2.0][action]
+
+
+class Medley(gym.Env):
+    """Each episode is one of the probes, and the observation says which."""
+
+    kinds = ConstantReward, DelayedReward, TimeLimit, Choice, Masked
+    observation_space = Box(-1, 2, (6,), np.float32)
+
+    def __init__(self, is_continuous=False):
+        self.is_continuous = is_continuous
+        self.action_space = Box(-1, 1, ()) if is_continuous else Discrete(3)
+        self.probes = [kind() for kind in self.kinds[: 5 - is_continuous]]
+
+    @classmethod
+    def view(cls, kind, seen):
+        return np.float32([*(kind is other for other in cls.kinds), seen])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.probe = self.probes[self.np_random.integers(len(self.probes))]
+        self.probe.np_random = self.np_random
+        return self._shown(*self.probe.reset())
+
+    def step(self, action):
+        return self._shown(*self.probe.step(int(action > 0 if self.is_continuous else action)))
+
+    def _shown(self, seen, *rest):
+        return self.view(type(self.probe), *seen), *rest[:-1], {"action_mask": [1, 1, 0]} | rest[-1]
 
 
 if "probes/Counter-v0" not in gym.registry:  # tests also import this file by its path

@@ -16,7 +16,7 @@ def test_a_sound_env_is_described(run):
     printed = run("check Pendulum-v1")
     for expected in "Box(-2.0, 2.0", "MLP 2x64", "steps/s", "return -1", "repeats", "No problem":
         assert expected in printed
-    assert "reinforce, a2c, ppo\n" in printed
+    assert "reinforce, a2c, ppo, impala, sac\n" in printed
 
 
 def test_masks_are_obeyed():

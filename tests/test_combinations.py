@@ -47,8 +47,8 @@ def test_turning_a_part_off_drops_the_presets_settings_for_it():
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_preset_resolves(agent):
-    for env, is_atari in ("Pong", True), ("CartPole-v1", False):
-        for name, layer in presets(agent, is_atari).items():
+    for env, kind in ("Pong", "atari"), ("CartPole-v1", "other"), ("jax/CartPole-v1", "jax"):
+        for name, layer in presets(agent, kind).items():
             config = resolve(agent_class(agent), EnvSource.of(env), {("", "preset"): name})
             assert config.run.steps == layer.get(("", "steps"), 100_000)
 

@@ -39,7 +39,7 @@ def test_help_does_not_import_jax(words):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "usage:" in done.stdout
     assert "playfield.commands.main" in done.stderr
-    assert "jax" not in done.stderr
+    assert "jax" not in done.stderr.split()
 
 
 def test_an_agents_help_and_the_listing(run, capsys):
@@ -49,7 +49,7 @@ def test_an_agents_help_and_the_listing(run, capsys):
     assert {*AGENTS, "published,", "Pong", "Zaxxon"} <= set(run("list").split())
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", OWN_TAGS)
 def test_a_run_leaves_its_settings_logs_and_policy(agent, run):
     printed = run(f"train {agent} CartPole-v1 --steps 3e3")
     (folder,) = Path("runs").iterdir()
@@ -142,7 +142,7 @@ def test_stop_at_score_waits_for_twenty_episodes(run):
         ("train ppo CartPole-v1 --steps 0", "greater than or equal to 1"),
         ("train ppo CartPole-v1 --network.torso nature", "needs images"),
         ("train ppo CartPole-v1 --env.life-loss", "Atari games only"),
-        ("train dqn Pendulum-v1", "Use ppo"),
+        ("train dqn Pendulum-v1", "Use sac or ppo"),
         ("train dqn CartPole-v1 --replay.capacity 10", "must be at least 64"),
         ("eval nowhere", "unknown run"),
     ],

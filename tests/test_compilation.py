@@ -1,4 +1,4 @@
-"""What is compiled: once, and for a GPU too."""
+"""Every agent's programs compile for a GPU too."""
 
 import itertools
 
@@ -7,7 +7,6 @@ import numpy as np
 import probes
 import pytest
 from exact_runs import AGENTS as SHORT
-from exact_runs import CASES
 from gymnasium.spaces import Box
 from helpers import make_trainer, shapes_of_learning
 
@@ -15,7 +14,7 @@ from playfield.actors.perception import Sight
 from playfield.agents import AGENTS, agent_class
 
 
-def tables(agent, **more):
+def tables(agent, /, **more):
     return more | ({"replay": {"capacity": 10_000}} if agent_class(agent).uses_replay else {})
 
 
@@ -45,26 +44,3 @@ def test_acting_and_updating_lower_for_cuda(agent, memory):
         exported = jax.export.export(function, platforms=["cuda"])(*arguments)
         assert exported.platforms == ("cuda",)
         assert "stablehlo.convolution" in exported.mlir_module()
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if name != "dqn-atari"])
-def test_nothing_compiles_after_the_first_iteration(name, caplog):
-    case = CASES[name]
-    trainer = make_trainer(
-        case["agent"],
-        case["env"],
-        agent=case["agent_settings"],
-        env=case["env_settings"] | {"workers": 0},
-        network=case["network"],
-        replay=case["replay"] or {},
-    )
-    with jax.log_compiles():
-        state, _, _ = trainer.advance(trainer.init())
-        assert "Compiling" in caplog.text
-        caplog.clear()
-        updates = 0
-        for _ in range(12):
-            state, _, report = trainer.advance(state)
-            updates += int(report.updates)
-    assert updates
-    assert "Compiling" not in caplog.text

@@ -33,12 +33,14 @@ def test_every_agent_resumes_bit_for_bit(names, monkeypatch, tmp_path):
 
 def test_the_checkpoint_period_changes_nothing():
     for period in 300, None:
-        playfield.train(**CASES["dqn-lstm"], run_dir=str(period), checkpoint_every=period)
+        playfield.train(
+            **CASES["dqn-lstm"] | {"steps": 1_300}, run_dir=str(period), checkpoint_every=period
+        )
     assert outcome("300") == outcome("None")
 
 
 @pytest.mark.parametrize("name", ["impala", "rainbow"])
 def test_threaded_equals_serial(name):
     for threaded in True, False:
-        playfield.train(**CASES[name], run_dir=str(threaded), threaded=threaded)
+        playfield.train(**CASES[name] | {"steps": 600}, run_dir=str(threaded), threaded=threaded)
     assert outcome("True") == outcome("False")

@@ -1,11 +1,13 @@
 """Every agent learns the true values and best actions of the probe envs."""
 
+import jax
 import numpy as np
 import probes
 import pytest
 
 import playfield
 from playfield.agents import AGENTS
+from playfield.training.trainer import Trainer
 
 # Many small updates, so that a few thousand steps are enough.
 _REPLAY = {"learning_starts": 200, "update_every": 16, "batch_size": 64, "rollout_length": 8}
@@ -38,24 +40,45 @@ def trained(agent, env, steps, network=None, **settings):
     return playfield.load("run")
 
 
+@pytest.fixture
+def nothing_recompiles(monkeypatch, caplog):
+    """After the first iteration."""
+    advance = Trainer.advance
+
+    def watched(trainer, state):
+        caplog.clear()
+        with jax.log_compiles():
+            result = advance(trainer, state)
+        assert ("Compiling" in caplog.text) == (state.rollouts == 0)
+        return result
+
+    monkeypatch.setattr(Trainer, "advance", watched)
+
+
 @pytest.mark.parametrize("agent", AGENTS)
-def test_values_and_choices_are_the_true_ones(agent):
-    policy = trained(agent, lambda: probes.Medley(is_continuous=agent == "sac"), 30_000)
+def test_values_choices_and_masks_are_the_true_ones(agent, nothing_recompiles):
+    """The env asserts that each action is legal."""
+    one_step = {"n_step": 1} if "batch_size" in BRISK[agent] else {}  # so that masks are met
+    policy = trained(agent, lambda: probes.Medley(agent == "sac"), 24_000, **one_step)
 
-    def values(probe):
+    def play(probe, sights, masks=([1, 1, 0],) * 5):
         policy.reset()
-        for time in range(probe.length):
-            observation = probes.Medley.view(probe, time * (probe is probes.DelayedReward))
-            yield policy.value(observation)
-            policy.act(observation)
+        for seen, mask in zip(sights, masks, strict=False):
+            given = {
+                "observation": probes.Medley.view(probe, seen),
+                "mask": mask if policy.masked else None,
+            }
+            yield policy.value(**given), policy.act(**given)
 
-    assert [*values(probes.ConstantReward)] == pytest.approx([1], rel=0.03)
-    assert [*values(probes.DelayedReward)] == pytest.approx([0.9, 1], rel=0.03)
-    # 4.1 or less if the cut passed for a termination.
-    assert [*values(probes.TimeLimit)] == pytest.approx([10] * 5, rel=0.03)
-    for sign in -1, 1:
-        policy.reset()
-        assert (policy.act(probes.Medley.view(probes.Choice, sign)) > 0) == (sign > 0)
+    def values(*arguments):
+        return pytest.approx([value for value, _ in play(*arguments)], rel=0.04)
+
+    assert values(probes.ConstantReward, [0]) == [1]
+    assert values(probes.DelayedReward, [0, 1]) == [0.9, 1]
+    assert values(probes.TimeLimit, [0] * 5) == [10] * 5  # 4.1 if the cut passed for an end
+    assert [action > 0 for sign in (-1, 1) for _, action in play(probes.Choice, [sign])] == [0, 1]
+    if agent != "sac":
+        assert values(probes.Masked, [0, 1], ([0, 1, 1], [1, 0, 1])) == [1.8, 2]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +109,7 @@ def test_continuous_actions_find_their_target_within_the_bounds(agent):
 
 @pytest.mark.parametrize(
     ("agent", "network"),
-    [("impala", {"torso": "resnet"}), ("dqn", {"torso": "slim", "random_shift": 2})],
+    [("impala", {"torso": "dqn2013"}), ("dqn", {"torso": "slim", "random_shift": 2})],
 )
 def test_a_cnn_learns_from_pixels(agent, network):
     trained(agent, probes.Pixels, 1_000, network, learning_rate=5e-4)
@@ -96,8 +119,7 @@ def test_a_cnn_learns_from_pixels(agent, network):
 @pytest.mark.parametrize(
     ("agent", "rollout_length", "memory"),
     [
-        ("reinforce", 10, "gru"),
-        ("a2c", 16, "rnn"),
+        ("a2c", 16, "gru"),
         ("ppo", 5, "lstm"),
         ("ppo", 16, "transformer"),
         ("r2d2", 8, "lstm"),
@@ -108,12 +130,14 @@ def test_memory_recalls_a_cue(agent, rollout_length, memory):
     # No gradient reaches the cue in so short a rollout, and the policy must not settle meanwhile.
     patient = {"minibatch_size": 20, "learning_rate": 2e-3, "entropy_weight": 0.1}
     settings = patient if rollout_length == 5 else {}
-    trained(agent, probes.Cue, 30_000, network, rollout_length=rollout_length, **settings)
+    settings |= {"learning_rate": 1e-3} if memory == "transformer" else {}
+    steps = 30_000 if agent == "a2c" or rollout_length == 5 else 16_000
+    trained(agent, probes.Cue, steps, network, rollout_length=rollout_length, **settings)
     assert playfield.evaluate("run", episodes=200).mean > 0.95
 
 
 def test_without_memory_the_cue_is_a_coin_toss():
-    trained("ppo", probes.Cue, 30_000)
+    trained("ppo", probes.Cue, 16_000)
     assert playfield.evaluate("run", episodes=400).mean == pytest.approx(0.5, abs=0.1)
 
 

@@ -16,10 +16,7 @@ from playfield.envs.actions import Actions
     [
         ("dqn", "info", "none"),
         ("r2d2", "observation", "lstm"),
-        *((agent, "info", "none") for agent in ("c51", "qrdqn", "iqn", "rainbow", "pqn", "impala")),
         ("ppo", "method", "lstm"),
-        ("a2c", "observation", "none"),
-        ("reinforce", "info", "lstm"),
     ],
 )
 def test_no_illegal_action_is_taken_or_bootstrapped_from(agent, source, memory):

@@ -23,7 +23,7 @@ def torso(name, on_cpu):
         ("slim", (3, 84, 84, 4)),
         ("slim", (37, 37, 53, 3)),
         ("efficient", (2, 46, 36, 1)),
-        ("slim", (2, 27, 15, 2)),
+        ("resnet", (2, 9, 6, 2)),
     ],
 )
 def test_the_cpus_convolutions_have_jaxs_own_values_and_gradients(name, shape):

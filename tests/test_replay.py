@@ -15,6 +15,7 @@ from playfield import RunError, UsageError
 from playfield.replay.episodes import finished_episodes
 from playfield.replay.ring import Ring
 from playfield.replay.storage import DeviceStorage, HostStorage
+from playfield.timestep import Past
 from playfield.training import memory_budget
 
 ENVS, ROLLOUT, STACK, RING = 3, 5, 4, 17
@@ -31,6 +32,16 @@ def stamped_rollouts(memory="lstm"):
         | ({} if memory == "lstm" else {"memory_window": 6}),
     )
     return [trajectory._replace(extras={}) for trajectory in collect(trainer, 40)[1]]
+
+
+def without_unseen_memory(rows):
+    def seen(past):
+        if not isinstance(past, Past):
+            return past
+        ages = np.arange(past.rows.shape[-2], 0, -1)
+        return Past(past.rows * (ages <= past.count[..., None])[..., None], past.count)
+
+    return jax.tree.map(seen, rows, is_leaf=lambda node: isinstance(node, Past))
 
 
 add = jax.jit(Ring.add, static_argnums=0)
@@ -59,7 +70,8 @@ def test_samples_are_exactly_the_windows_that_a_list_would_give(
         [places[stamp] for stamp in batch.timestep.obs["numbers"][0, :, -1, 0]]
     ).T
     wanted = times + np.arange(rows)[:, None], envs
-    assert_trees_close(batch, jax.tree.map(lambda field: field[wanted], history))
+    expected = jax.tree.map(lambda field: field[wanted], history)
+    assert_trees_close(*map(without_unseen_memory, (batch, expected)))
 
     oldest = len(stamps) - RING + max(STACK, window) - 1 if len(stamps) >= RING else 0
     allowed = {(t, env) for t in range(oldest, len(stamps) - rows + 1) for env in range(ENVS)}

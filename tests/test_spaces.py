@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 import playfield
 from playfield.envs.settings import EnvSettings
 from playfield.envs.spaces import Spaces
+from playfield.networks.cnns import PLANS, kernels_for
 from playfield.networks.inputs import as_inputs
-from playfield.networks.torsos import kernels_for
 
 NESTED = Dict(
     a=Tuple([Discrete(3, start=-1), MultiDiscrete([2, 2], start=[0, 5])]),
@@ -138,7 +138,7 @@ def test_resizing_averages_and_greyscale_weighs_the_colours(dtype):
 
 @given(st.integers(1, 2000))
 def test_the_kernels_leave_a_small_map_of_any_image(side):
-    for size, stride, padding in kernels_for(side):
+    for size, stride, padding in kernels_for(side, PLANS["nature"].kernels):
         side = (side + 2 * padding - size) // stride + 1
     assert 1 <= side <= 12
 

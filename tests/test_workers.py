@@ -46,7 +46,7 @@ def test_workers_give_the_same_rows_and_load_no_jax():
 
 @pytest.mark.parametrize(("delay", "in_workers"), [(0, False), (0.002, True)])
 def test_workers_are_used_when_they_pay(delay, in_workers, monkeypatch):
-    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "cores", lambda: 2)
     settings = {"num_envs": 4, "kwargs": {"delay": delay}}
     with contextlib.closing(open_envs(f"{PROBES}:Slow", **settings)) as envs:
         assert isinstance(envs, workers.WorkerEnvs) == in_workers

@@ -1,5 +1,6 @@
 """Collects rollouts: a Python loop over the envs, around one compiled step of acting."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from playfield.networks.network import Network
 from playfield.timestep import Array, Clock, TimeStep, Trajectory, Tree
 
 # On a CPU this keeps a small step on one thread. Waking a second takes longer than the step.
-_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class Behaviour(NamedTuple):
@@ -47,13 +48,14 @@ class ActorState(NamedTuple):
 class CollectorState(NamedTuple):
     actor: ActorState
     timestep: TimeStep  # not acted on yet
-    tally: Tally
+    tally: Tally  # of all hosts' envs
+    envs: Tree = None  # the state of JAX envs
 
-    def cut(self, envs: np.ndarray) -> "CollectorState":
+    def cut(self, envs: np.ndarray, own: slice) -> "CollectorState":
         """Ends these envs' episodes here, as a time limit would, and forgets their scores."""
         steps, scores, lengths = self.tally
-        timestep = self.timestep._replace(last=self.timestep.last | envs)
-        return CollectorState(self.actor, timestep, Tally(steps, scores * ~envs, lengths * ~envs))
+        timestep = self.timestep._replace(last=self.timestep.last | envs[own])
+        return self._replace(timestep=timestep, tally=Tally(steps, scores * ~envs, lengths * ~envs))
 
 
 class Rollout(NamedTuple):
@@ -67,7 +69,7 @@ class Collector:
     def __init__(self, envs: VectorEnv, agent: Agent, clip_rewards: bool) -> None:
         self.envs, self._agent, self._clip_rewards = envs, agent, clip_rewards
         self.journal = Journal(envs)
-        self.step = jax.jit(self._step, donate_argnames="actor", compiler_options=_IN_ORDER)
+        self.step = jax.jit(self.act_and_record, donate_argnames="actor", compiler_options=IN_ORDER)
 
     def blank_actor(self, behaviour: Behaviour, sight: Sight, key: Array) -> ActorState:
         recall = Recall.blank(behaviour.network, self.envs.num_envs)
@@ -77,9 +79,13 @@ class Collector:
         return ActorState(recall, key, rows, jnp.int32(0))
 
     def collect(
-        self, behaviour: Behaviour, state: CollectorState
+        self,
+        behaviour: Behaviour,
+        state: CollectorState,
+        pool: Callable[..., Tree] = lambda *own: own,
     ) -> tuple[CollectorState, Rollout, list[Episode]]:
-        actor, timestep, tally = state
+        """`pool` adds the other hosts' outcomes and final infos to this one's."""
+        actor, timestep, tally, _ = state
         timesteps, infos = [timestep], []
         for _ in range(self._agent.rollout_length):
             actor, action = self.step(behaviour, actor, Sight.of(timestep))
@@ -93,7 +99,7 @@ class Collector:
         timestep = timestep._replace(obs=to_device(timestep.obs))
         outcomes = stack_rows(timesteps)
         tally, episodes = tally.after(
-            TimeStep(None, *(field[1:] for field in outcomes[1:5])), infos
+            *pool(TimeStep(None, *(field[1:] for field in outcomes[1:5])), infos)
         )
         rollout = Rollout(actor, outcomes._replace(obs=timestep.obs))
         return CollectorState(actor, timestep, tally), rollout, episodes
@@ -120,7 +126,7 @@ class Collector:
         action, extras = self._agent.act(outputs, key, behaviour.clock)
         return after, Row(after.frames, action, extras, recall.memory, noise)
 
-    def _step(
+    def act_and_record(
         self, behaviour: Behaviour, actor: ActorState, sight: Sight
     ) -> tuple[ActorState, Array]:
         key, act_key = jax.random.split(actor.key)

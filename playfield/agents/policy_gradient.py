@@ -54,4 +54,4 @@ class PolicyGradient(Agent):
 
 class OnPolicy(PolicyGradient):
     def idle(self) -> dict[str, str]:
-        return super().idle() | {"lag": "an agent that corrects for older weights: impala or ppo"}
+        return super().idle() | {"lag": "an agent that corrects for older weights, such as impala"}

@@ -6,13 +6,14 @@ import jax.numpy as jnp
 
 from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, masked_mean, masked_variance, unroll
-from playfield.agents.epochs import Epochs, Minibatch
+from playfield.agents.epochs import Epochs, Minibatch, Passes
 from playfield.agents.policy_gradient import PolicyGradient
 from playfield.networks.network import Network, Outputs
 from playfield.settings import Count, Fraction, Positive, Weight
 from playfield.timestep import Array, Clock, Trajectory, Tree
 
-RATE_ON_IMAGES = 3e-4  # at the usual default, a CNN can unlearn a sparse task
+# At the usual defaults, a CNN or a memory can unlearn a task in one update.
+GENTLE_RATE, GENTLE_EPOCHS = 3e-4, 4
 
 
 class PPO(Epochs, PolicyGradient):
@@ -20,7 +21,9 @@ class PPO(Epochs, PolicyGradient):
 
     rollout_length: Count = 128
     learning_rate: Positive = 1e-3
-    """The optimiser's step size, before the schedule. On images it is 0.0003 by default."""
+    """The optimiser's step size, before the schedule. With images or memory, 0.0003."""
+    epochs: Passes = 10
+    """Passes over each rollout. With memory, 4."""
     entropy_weight: Weight = 0.01
     gae_lambda: Fraction = 0.95
     """Trades the variance of advantages (1) for bias (0)."""
@@ -30,9 +33,13 @@ class PPO(Epochs, PolicyGradient):
     """Whether the clip range stays, or falls to 0 over the run."""
 
     def fitted_to(self, network: Network, num_envs: int) -> Self:
-        has_rate = "learning_rate" in self.model_fields_set or not network.spec.images
-        rate = self.learning_rate if has_rate else RATE_ON_IMAGES
-        return super().fitted_to(network, num_envs).model_copy(update={"learning_rate": rate})
+        gentler: dict[str, float] = {}
+        if network.spec.images or network.has_memory:
+            gentler["learning_rate"] = GENTLE_RATE
+        if network.has_memory:
+            gentler["epochs"] = GENTLE_EPOCHS
+        unset = {key: gentler[key] for key in gentler.keys() - self.model_fields_set}
+        return super().fitted_to(network, num_envs).model_copy(update=unset)
 
     def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:
         action = outputs["policy"].sample(key)

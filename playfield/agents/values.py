@@ -105,12 +105,13 @@ class Quantile(AtomHead):
     @nn.nowrap
     def loss(self, guess: Atoms, target: Atoms) -> tuple[Array, Array]:
         """Equation 10: summed over our quantiles, and averaged over the target's."""
-        errors = target.values[..., None] - guess.values[..., None, :]
-        asymmetry = abs(guess.detail[..., None, :] - (errors < 0))
-        loss = (asymmetry * optax.huber_loss(errors, delta=self.kappa)).mean(-2).sum(
-            -1
-        ) / self.kappa
-        return loss, loss
+        fixed = jax.lax.stop_gradient(guess.values)
+        errors = target.values[..., None] - fixed[..., None, :]
+        fractions, clipped = guess.detail[..., None, :], errors.clip(-self.kappa, self.kappa)
+        slopes = jnp.where(errors < 0, 1 - fractions, fractions) * clipped / self.kappa
+        loss = (slopes * (errors - clipped / 2)).mean(-2).sum(-1)
+        # The second term is 0, and carries the gradient. JAX's own would keep every pair in memory.
+        return loss + (slopes.mean(-2) * (fixed - guess.values)).sum(-1), loss
 
     @nn.nowrap
     def _midpoints(self) -> Array:

@@ -1,6 +1,7 @@
 """`playfield check` and `playfield.check`."""
 
 import contextlib
+import dataclasses
 import re
 import statistics
 import time
@@ -62,16 +63,16 @@ class Report:
 def check(env: EnvLike, *, env_settings: EnvSettings | Mapping[str, Any] | None = None) -> Report:
     """Plays random episodes on one copy of an env, and runs Gymnasium's checker on it."""
     source = EnvSource.of(env)
-    chosen = as_layer({"env": given("env_settings", env_settings)})
+    chosen = as_layer({"env": given("env_settings", env_settings), "devices": 1})
     config = resolve(agent_class("ppo"), source, chosen)
     one = {"num_envs": source.protocol.get("num_envs", 1), "workers": 0}
     settings = config.env.model_copy(update=one)
-    if not source.is_atari and source.built is None:
+    if not source.is_atari and source.built is None and not source.is_jax(settings):
         source.maker(settings)  # a mistyped name is the command's fault, and not the env's
     report = Report({"env": source.id})
     try:
         with contextlib.closing(source.open(settings)) as envs:
-            trainer = Trainer(config, envs)
+            trainer = Trainer(dataclasses.replace(config, env=settings), envs)
             _describe(report, trainer)
             _play(report, envs)
             _check_seeding(report, envs)

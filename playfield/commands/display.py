@@ -18,6 +18,8 @@ from playfield.envs.sources import EnvSource
 from playfield.envs.workers import WorkerEnvs
 from playfield.replay.storage import HostStorage
 from playfield.rundir.folder import RunFolder
+from playfield.training import hosts
+from playfield.training.fused import FusedTrainer
 from playfield.training.loop import Result
 from playfield.training.memory_budget import readable
 from playfield.training.monitor import SCORE_EPISODES, Status
@@ -33,6 +35,7 @@ class Display:
     def __init__(self, trainer: Trainer, source: EnvSource, folder: RunFolder, quiet: bool) -> None:
         self._trainer, self._config = trainer, trainer.config
         self._source, self._folder = source, folder
+        self._budget = self._config.run.steps * (self._config.run.seeds or 1)
         self._console = _console(quiet)
 
     def say(self, label: str, text: str) -> None:
@@ -59,12 +62,24 @@ class Display:
         device = jax.local_devices()[0]
         envs, agent = self._trainer.collector.envs, agent_name(type(config.agent))
         place = f" in {envs.count} workers" if isinstance(envs, WorkerEnvs) else ""
+        place += " in one compiled program" * isinstance(self._trainer, FusedTrainer)
+        devices, processes, seeds = (
+            self._trainer.devices.count,
+            jax.process_count(),
+            config.run.seeds,
+        )
+        kind = (
+            f"{devices} x " * (devices > 1)
+            + device.device_kind
+            + f" on {processes} hosts" * (processes > 1)
+        )
+        seed = f"{seeds} seeds from {config.run.seed}" if seeds else f"seed {config.run.seed}"
         lines = {
-            "agent": f"{agent}, preset {config.run.preset}, seed {config.run.seed}",
+            "agent": f"{agent}, preset {config.run.preset}, {seed}",
             "env": f"{config.env.num_envs} x {config.env_id}{place}, {config.run.steps:,} steps",
             "protocol": self._protocol(),
             **describe(self._trainer),
-            "device": f"{device.device_kind}, JAX {jax.__version__}",
+            "device": f"{kind}, JAX {jax.__version__}",
             "memory": self._memory(),
             "run": str(self._folder.path),
         }
@@ -81,7 +96,7 @@ class Display:
         with Progress(
             *columns, console=self._console, auto_refresh=False, expand=True, transient=True
         ) as bar:
-            task = bar.add_task("compiling", total=self._config.run.steps)
+            task = bar.add_task("compiling", total=self._budget)
 
             def redraw(status: Status) -> None:
                 bar.update(
@@ -101,36 +116,47 @@ class Display:
             f"({result.steps_per_second:,.0f} steps/s).",
             style="bold",
         )
-        if result.score is None:
-            each = result.steps // self._config.env.num_envs
+        if result.score is None and result.ending != "interrupted":
+            each = result.steps // self._config.env.num_envs // (self._config.run.seeds or 1)
             advice = "Raise --steps"
             if not self._trainer.collector.envs.time_limit:
                 advice += ", or set a time limit with --env.max-episode-steps"
             self._console.print(f"No episode has ended in {each:,} steps of each env. {advice}.")
-        else:
+        elif result.runs:
+            scores = ", ".join(
+                "none" if run.score is None else _score(run.score) for run in result.runs
+            )
+            self._console.print(
+                f"Scores by seed, over the last {SCORE_EPISODES} episodes: {scores}."
+            )
+            if result.ending == "interrupted":
+                self._console.print(f"Steps: {'; '.join(f'{run.steps:,}' for run in result.runs)}.")
+        elif result.score is not None:
             count = min(result.episodes, SCORE_EPISODES)
             self._console.print(f"Score {_score(result.score)}, over the last {count} episodes.")
         if not result.updates:
             self._console.print("Nothing was learned: the run ended before its first update.")
         folder = shlex.quote(str(self._folder.path))
+        first = str((result.runs or [result])[0].run_dir)
         self._console.print("\nTry next:")
         if self._source.is_importable:
             if result.ending == "interrupted":
-                self._console.print(f"  playfield resume {folder}")
-            self._console.print(f"  playfield eval {folder}")
+                on_each = "  # on each host, with its --hosts options" * (jax.process_count() > 1)
+                self._console.print(f"  playfield resume {folder}{on_each}")
+            self._console.print(f"  playfield eval {shlex.quote(first)}")
         else:
-            self._console.print(f"  playfield.evaluate({str(self._folder.path)!r}, env=...)")
+            self._console.print(f"  playfield.evaluate({first!r}, env=...)")
         self._console.print(f"  tensorboard --logdir {folder}")
 
     def _print_line(self, status: Status) -> None:
-        share = min(status.steps / self._config.run.steps, 1)
+        share = min(status.steps / self._budget, 1)
         self._console.print(f"{share:4.0%}  {self._figures(status)}")
 
     def _figures(self, status: Status) -> str:
         score = "no episode yet" if status.score is None else f"score {_score(status.score)}"
         text = f"{status.steps:,} steps  {score}"
         if status.steps_per_second:
-            left = max(self._config.run.steps - status.steps, 0) / status.steps_per_second
+            left = max(self._budget - status.steps, 0) / status.steps_per_second
             text += f"  {status.steps_per_second:,.0f} steps/s  {_duration(left)} left"
         return text
 
@@ -169,7 +195,13 @@ def say_finished(result: Result, quiet: bool) -> Result:
 
 def _console(quiet: bool) -> Console:
     """Names and paths are the user's text, so nothing in them is read as markup."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet)
+    return Console(
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+        quiet=quiet or not hosts.is_leader(),
+    )
 
 
 def _at_most_every(seconds: float, show: Callable[[Status], None]) -> Callable[[Status], None]:

@@ -3,19 +3,21 @@
 import textwrap
 
 from playfield.agents import AGENTS
-from playfield.envs import atari
+from playfield.envs import atari, jax_envs
 from playfield.training.settings import presets
 
 
 def listing() -> str:
     rows = [("Agent", "Presets on Atari", "Presets elsewhere")]
     rows += [
-        (name, ", ".join(presets(name, True)), ", ".join(presets(name, False))) for name in AGENTS
+        (name, ", ".join(presets(name, "atari")), ", ".join(presets(name, "other")))
+        for name in AGENTS
     ]
-    table = "\n".join(f"{name:<12}{on_atari:<20}{elsewhere}" for name, on_atari, elsewhere in rows)
+    table = "\n".join(f"{name:<12}{on_atari:<34}{elsewhere}" for name, on_atari, elsewhere in rows)
     games = textwrap.fill(" ".join(atari.games()), 80, initial_indent="  ", subsequent_indent="  ")
     return (
         f"{table}\nThe first preset of each is the default.\n\n"
+        f"JAX envs: {', '.join(jax_envs.BUILT_IN)}, and gymnax/NAME.\n\n"
         "Games, as NAME or ALE/NAME-v5 (sticky actions), or NAMENoFrameskip-v4 (not sticky):\n"
         + games
     )

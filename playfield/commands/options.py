@@ -1,13 +1,16 @@
 """Command-line options, generated from the settings classes."""
 
 import argparse
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from playfield.agents import AGENTS, agent_class
 from playfield.errors import UsageError, unknown
 from playfield.settings import Settings
+from playfield.training.settings import groups
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,6 +25,15 @@ class Parser(argparse.ArgumentParser):
             **more,
         )
 
+    def elsewhere(self) -> dict[str, str]:
+        """The agents that take each of `train`'s options."""
+        owners = collections.defaultdict(list)
+        for name in AGENTS if self.prog.startswith("playfield train") else []:
+            for schema in groups(agent_class(name)).values():
+                for key in schema.model_fields:
+                    owners[schema.option(key)].append(name)
+        return {option: ", ".join(names) for option, names in owners.items()}
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
@@ -34,20 +46,23 @@ class Parser(argparse.ArgumentParser):
                 name = name.replace("_", "-")
                 if name not in self._option_string_actions:
                     advice = f"See `{self.prog} --help`."
+                    if name in self.elsewhere():
+                        raise UsageError(f"{name} is only for {self.elsewhere()[name]}. {advice}")
                     raise unknown("option", name, self._option_string_actions, advice)
             spelled.append(name + equals + value)
         return vars(self.parse_args(spelled))
 
-    def add_settings(self, groups: Mapping[str, type[Settings]]) -> None:
+    def add_settings(
+        self, schemas: Mapping[str, type[Settings]], preset: Mapping[tuple[str, str], Any] = {}
+    ) -> None:
         """Values stay text here, for the settings to convert and check."""
-        for group, schema in groups.items():
+        for group, schema in schemas.items():
             section = self.add_argument_group(group or "run", schema.__doc__)
             for key, field in schema.model_fields.items():
                 is_switch = bool in (field.annotation, *get_args(field.annotation))
                 switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
-                default = (
-                    "" if field.default in (None, {}, []) else f" [{str(field.default).lower()}]"
-                )
+                value = preset.get((group, key), field.default)
+                default = "" if value in (None, {}, []) else f" [{str(value).lower()}]"
                 section.add_argument(
                     schema.option(key),
                     dest=f"{group}.{key}",
@@ -61,6 +76,16 @@ class Parser(argparse.ArgumentParser):
 def take_settings(given: dict[str, Any]) -> dict[tuple[str, str], Any]:
     """Removes the options of `add_settings`, and returns them by group and key."""
     return {name.partition(".")[::2]: given.pop(name) for name in list(given) if "." in name}
+
+
+def take_group(given: dict[str, Any], group: str) -> dict[str, Any]:
+    """Removes one group's options, and returns them by key."""
+    prefix = f"{group}."
+    return {
+        name.removeprefix(prefix): given.pop(name)
+        for name in list(given)
+        if name.startswith(prefix)
+    }
 
 
 def _choices(field: FieldInfo) -> str:

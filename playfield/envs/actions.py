@@ -1,6 +1,8 @@
 """From an agent's actions to an env's own, and from the env's masks to an agent's."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +11,7 @@ from gymnasium import spaces
 
 from playfield.envs import nesting
 from playfield.errors import UsageError
-from playfield.timestep import TimeStep
+from playfield.timestep import Array, TimeStep
 
 
 class Actions:
@@ -53,6 +55,17 @@ class Actions:
         by_leaf = [decoder(table[:, decoder.columns]) for decoder in self._decoders]
         return [nesting.build(self.space, iter(row).__next__) for row in zip(*by_leaf, strict=True)]
 
+    def decode_traced(self, action: Array) -> Any:
+        """One action, inside compiled code."""
+        table = action.reshape(1, -1)
+        leaves = (decoder.values(table[:, decoder.columns])[0] for decoder in self._decoders)
+        return nesting.build(self.space, leaves.__next__)
+
+    def allows_some(self, legal: Array) -> Array:
+        """Whether each choice has a legal value, over any leading axes."""
+        ends = itertools.pairwise(self._mask_starts)
+        return functools.reduce(operator.and_, (legal[..., a:b].any(-1) for a, b in ends))
+
     def legal(self, mask: Any) -> np.ndarray:
         """A flag for each value of each choice. Raises ValueError if the mask does not fit."""
         try:
@@ -65,7 +78,7 @@ class Actions:
                 f"the action mask is {mask!r:.200}, but must have a 1 (legal) or a 0 for each of "
                 f"the {self._mask_starts[-1]} values of {self.space}"
             )
-        if not np.logical_or.reduceat(legal, self._mask_starts[:-1]).all():
+        if not self.allows_some(legal):
             raise ValueError("the action mask allows no action, but the episode has not terminated")
         return legal
 
@@ -88,8 +101,11 @@ class _Choices:
         self._space, self._starts = space, nesting.ranges(space)[0]
         self.columns = slice(column, column + len(self._starts))
 
+    def values(self, indices: Array) -> Array:
+        return (indices.astype(int) + self._starts).reshape(-1, *self._space.shape or ())
+
     def __call__(self, indices: np.ndarray) -> Any:
-        values = (indices.astype(np.int64) + self._starts).reshape(-1, *self._space.shape or ())
+        values = self.values(indices)
         is_scalar = isinstance(self._space, spaces.Discrete)
         return values.tolist() if is_scalar else values.astype(self._space.dtype)
 
@@ -104,13 +120,16 @@ class _Amounts:
         low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self._centre, self._radius = low / 2 + high / 2, high / 2 - low / 2
 
-    def __call__(self, amounts: np.ndarray) -> Any:
+    def values(self, amounts: Array) -> Array:
         space = self._space
         values = self._centre + self._radius * amounts.reshape(-1, *space.shape)
         if space.low.dtype.kind != "f":
-            values = values.round()
-        values = values.clip(space.low, space.high).astype(space.dtype)
-        return values if space.shape else [np.asarray(value) for value in values]
+            return values.round().clip(space.low, space.high).astype(int)
+        return values.clip(space.low, space.high)
+
+    def __call__(self, amounts: np.ndarray) -> Any:
+        values = self.values(amounts).astype(self._space.dtype)
+        return values if self._space.shape else [np.asarray(value) for value in values]
 
 
 def _joined(space: Any, mask: Any) -> np.ndarray:

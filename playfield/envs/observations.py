@@ -27,7 +27,11 @@ class Part:
         return nesting.label("observation", self.path)
 
     def convert(self, array: np.ndarray) -> np.ndarray:
+        """Takes JAX's arrays too."""
         return array.ravel()
+
+    def check(self, array: np.ndarray) -> None:
+        """Raises ValueError if converting would hide a wrong value."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,13 @@ class Categories(Part):
     counts: np.ndarray
 
     def convert(self, array: np.ndarray) -> np.ndarray:
+        return array.ravel() - self.starts
+
+    def check(self, array: np.ndarray) -> None:
         # An index out of range would silently be a one-hot of zeros.
-        indices = array.ravel() - self.starts
+        indices = self.convert(array)
         if not ((indices >= 0) & (indices < self.counts) & (indices % 1 == 0)).all():
             raise ValueError(f"{self.label} is {array}, which is not in {self.space}")
-        return indices
 
 
 @dataclass(frozen=True)
@@ -49,13 +55,15 @@ class Pixels(Part):
     format: ImageFormat
 
     def convert(self, array: np.ndarray) -> np.ndarray:
+        return self.format.convert(array.astype(self.format.image.dtype, copy=False))
+
+    def check(self, array: np.ndarray) -> None:
         dtype = self.format.image.dtype
         if dtype == "uint8" != array.dtype and (array != array.round().clip(0, 255)).any():
             raise ValueError(
                 f"{self.label} holds {array.dtype} values that are not whole numbers from 0 to "
                 "255. Return uint8, or declare the Box with dtype=np.float32"
             )
-        return self.format.convert(array.astype(dtype, copy=False))
 
 
 class Observations:
@@ -96,6 +104,7 @@ class Observations:
             # A lone number will do for an array of one.
             if array.shape != part.shape and not array.size == math.prod(part.shape) == 1:
                 raise ValueError(f"{part.label} has the shape {array.shape}, not {part.shape}")
+            part.check(array)
             batch[part.name][index, part.columns] = part.convert(array)
 
     def not_finite(self, batch: dict[str, np.ndarray]) -> tuple[int, str] | None:

@@ -9,15 +9,18 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 
 from playfield import usercode
-from playfield.envs import atari
+from playfield.envs import atari, jax_envs
 from playfield.envs.base import VectorEnv
 from playfield.envs.gymnasium_envs import GymnasiumEnvs, Maker, check_distinct, check_interface
+from playfield.envs.jax_envs import JaxEnv
 from playfield.envs.settings import EnvSettings
 from playfield.envs.users_vector import UsersVectorEnv, resets_on_next_step
 from playfield.envs.workers import open_envs
 from playfield.errors import UsageError, unknown
 
-EnvLike: TypeAlias = str | Callable[..., gym.Env] | gym.Env | gym.vector.VectorEnv
+EnvLike: TypeAlias = (
+    str | Callable[..., gym.Env] | gym.Env | gym.vector.VectorEnv | JaxEnv | type[JaxEnv]
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class EnvSource:
     """An env's id as a run records it, and what was passed from Python, if anything."""
 
     id: str
-    factory: Callable[..., gym.Env] | None = None
+    factory: Callable[..., Any] | JaxEnv | None = None  # a JAX env has no state, so one makes many
     built: Any = None  # an env or a vector env, of which no copy can be made
 
     @classmethod
@@ -36,6 +39,8 @@ class EnvSource:
                 return cls(usercode.reference_to(env))
             is_known = not usercode.is_importable(env) or env in _registered()
             return cls(env if is_known else atari.full_id(env) or env)
+        if isinstance(env, JaxEnv):
+            return cls(usercode.reference_to(env, keep=False), env)
         if hasattr(env, "step") and not isinstance(env, type):
             return cls(usercode.reference_to(getattr(env, "unwrapped", env), keep=False), built=env)
         if callable(env):
@@ -45,6 +50,11 @@ class EnvSource:
     @property
     def is_atari(self) -> bool:
         return atari.is_atari(self.id)
+
+    @property
+    def kind(self) -> str:
+        """Which presets it gets."""
+        return "atari" if self.is_atari else "jax" if jax_envs.is_named(self.id) else "other"
 
     @property
     def protocol(self) -> dict[str, Any]:
@@ -64,6 +74,13 @@ class EnvSource:
         settings.refuse(atari.STICKY, "is for Atari games only")
         if self.built is not None:
             return self._adopt(settings)
+        if self.is_jax(settings):
+            from playfield.envs.jax_envs.batch import JaxEnvs
+
+            with usercode.users_code("making the env"):
+                env = self.factory
+                env = env if isinstance(env, JaxEnv) else self._with_arguments(settings)()
+            return JaxEnvs(env, settings)
         if self.factory and settings.workers is None:
             # A worker would miss what the script has changed in modules, and copy what it shares.
             settings = settings.model_copy(update={"workers": 0})
@@ -71,10 +88,32 @@ class EnvSource:
 
     def maker(self, settings: EnvSettings) -> Maker:
         """Makes one Gymnasium env, with its arguments and wrappers."""
-        factory = self.factory or _find_factory(self.id, settings.max_episode_steps)
+        return functools.partial(_wrapped, self._with_arguments(settings), _find_wrappers(settings))
+
+    def is_jax(self, settings: EnvSettings) -> bool:
+        """Raises if the name or the arguments are wrong."""
+        if self.is_atari or self.built is not None:
+            return False
+        if isinstance(self.factory, JaxEnv):
+            settings.refuse(["kwargs"], "cannot be used with an env that is already built")
+            return True
+        factory = self._with_arguments(settings).func
+        return self.kind == "jax" or (isinstance(factory, type) and issubclass(factory, JaxEnv))
+
+    def _with_arguments(self, settings: EnvSettings) -> functools.partial[Any]:
+        factory: Any = self.factory or _find_factory(self.id, settings.max_episode_steps)
         _check_arguments(f"--env.kwargs does not fit {self.id}", factory, **settings.kwargs)
-        make = functools.partial(factory, **settings.kwargs)
-        return functools.partial(_wrapped, make, _find_wrappers(settings))
+        return functools.partial(factory, **settings.kwargs)
+
+    @property
+    def opens_anywhere(self) -> bool:
+        """Whether a new process that has only the id gets the very same env."""
+        if self.factory is not None or self.built is not None:
+            return False
+        spec = gym.registry.get(self.id)
+        return (
+            self.kind != "other" or spec is None or str(spec.entry_point).startswith("gymnasium.")
+        )
 
     def _adopt(self, settings: EnvSettings) -> VectorEnv:
         reason = "cannot be used with an env that is already built. Pass a class or a factory"
@@ -99,6 +138,10 @@ class EnvSource:
 
 def _wrapped(make: Maker, wrappers: Sequence[Callable[[gym.Env], gym.Env]]) -> gym.Env:
     env = make()
+    if isinstance(env, JaxEnv):
+        raise UsageError("name a JAX env by its class, with its arguments in --env.kwargs.")
+    if hasattr(env, "reset") and "key" in inspect.signature(env.reset).parameters:
+        raise UsageError("an env whose reset takes a key must subclass playfield.JaxEnv.")
     check_interface(env)
     for wrap in wrappers:
         env = wrap(env)
@@ -120,6 +163,8 @@ def _registered() -> list[str]:
 
 
 def _find_factory(env_id: str, limit: int | None) -> Callable[..., Any]:
+    if jax_envs.is_named(env_id):
+        return jax_envs.named(env_id)
     place, _, name = env_id.rpartition(":")
     members = usercode.callables_in(place) if place else {}
     if name in members:

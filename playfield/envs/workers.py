@@ -37,7 +37,7 @@ def open_envs(makers: Sequence[Maker], settings: EnvSettings) -> "GymnasiumEnvs 
     """In workers if the settings ask for them, or if they are left open and workers pay."""
     if settings.workers:
         return WorkerEnvs(makers, settings, min(settings.workers, len(makers)))
-    count = min(_cores(), len(makers))
+    count = min(cores(), len(makers))
     if settings.workers is None and count > 1:
         steps_saved = len(makers) - -(-len(makers) // count)
         if steps_saved * _step_seconds(makers[0], settings) > LEAST_SAVING:
@@ -109,12 +109,12 @@ class _Worker:
                 stdout=2,  # what an env prints must not land in the output of --json
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env=os.environ | {"PYTHONPATH": _python_path()},
+                env=os.environ | {"PYTHONPATH": python_path()},
             )
 
     def take_cores(self, index: int, count: int) -> None:
         """Left alone, Linux often wakes two workers on one core, and lets another idle."""
-        if sys.platform == "linux" and count <= _cores():
+        if sys.platform == "linux" and count <= cores():
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(
                     self._process.pid, sorted(os.sched_getaffinity(0))[index::count]
@@ -174,7 +174,7 @@ class _Worker:
         return f"the worker of {f'envs {first} to {last}' if last > first else f'env {first}'}"
 
 
-def _python_path() -> str:
+def python_path() -> str:
     """So that a worker finds this very Playfield, installed or not."""
     root = str(Path(__file__).parents[2])
     return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), root]))
@@ -226,7 +226,7 @@ def _pickled_registry() -> list[bytes]:
     return entries
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

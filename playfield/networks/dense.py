@@ -10,13 +10,25 @@ import jax.numpy as jnp
 
 from playfield.timestep import Array
 
-INITIALISERS = {
-    "orthogonal": nn.initializers.orthogonal(2**0.5),
-    "he": nn.initializers.he_normal(),
-    "glorot": nn.initializers.glorot_uniform(),
-    "lecun": nn.initializers.lecun_normal(),
-}
 NOISE_AT_START = 0.5  # sigma_0
+
+
+def _traced_once(init: nn.initializers.Initializer) -> nn.initializers.Initializer:
+    """Flax traces an initialiser in every call of a layer, which slows every start."""
+    return jax.jit(init, static_argnums=(1, 2))
+
+
+@functools.cache
+def orthogonal(gain: float) -> nn.initializers.Initializer:
+    return _traced_once(nn.initializers.orthogonal(gain))
+
+
+INITIALISERS = {
+    "orthogonal": orthogonal(2**0.5),
+    "he": _traced_once(nn.initializers.he_normal()),
+    "glorot": _traced_once(nn.initializers.glorot_uniform()),
+    "lecun": _traced_once(nn.initializers.lecun_normal()),
+}
 
 
 class NoisyDense(nn.Dense):

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from playfield.networks.dense import MLP, NoisyDense
+from playfield.networks.dense import MLP, NoisyDense, orthogonal
 from playfield.networks.distributions import Categorical, Gaussian, Joint, Squashed
 from playfield.timestep import Array, Spec
 
@@ -22,7 +22,7 @@ LOG_STD_RANGE = -10, 2
 
 def linear(size: int, gain: float, noisy: bool = False, name: str | None = None) -> nn.Dense:
     kind = NoisyDense if noisy else nn.Dense
-    return kind(size, kernel_init=nn.initializers.orthogonal(gain), name=name)
+    return kind(size, kernel_init=orthogonal(gain), name=name)
 
 
 class PolicyHead(nn.Module):

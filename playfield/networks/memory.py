@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from playfield.networks.dense import INITIALISERS, orthogonal
 from playfield.networks.settings import NetworkSettings
 from playfield.networks.transformer import Transformer
 from playfield.timestep import Array, Tree
@@ -30,7 +31,12 @@ class Recurrent(nn.Module):
             gentle = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
             return nn.SimpleCell(size, kernel_init=gentle)
         kind = nn.GRUCell if self.settings.memory == "gru" else nn.OptimizedLSTMCell
-        return kind(size, gate_fn=_mostly_open)
+        return kind(
+            size,
+            gate_fn=_mostly_open,
+            kernel_init=INITIALISERS["lecun"],
+            recurrent_kernel_init=orthogonal(1.0),
+        )
 
     @nn.nowrap
     def blank(self, batch: int) -> Tree:

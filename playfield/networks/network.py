@@ -14,6 +14,7 @@ from playfield.networks.dense import branched
 from playfield.networks.inputs import as_inputs, shifted
 from playfield.networks.memory import memory_for
 from playfield.networks.settings import NetworkSettings
+from playfield.networks.sharing import shared_out
 from playfield.networks.standardise import Statistics
 from playfield.networks.torsos import built_in_torso, users_torso
 from playfield.timestep import Array, Spec, Tree
@@ -34,9 +35,14 @@ class Layers(nn.Module):
         return "shared" if self.settings.shared else head
 
     @nn.compact
-    def __call__(
-        self, memory: Tree, inputs: dict[str, Array], first: Array, legal: Array, noise: Array
-    ) -> tuple[Tree, Outputs]:
+    def __call__(self, *arguments: Any, stage: str) -> Any:
+        """In two stages, since only the trunks are split over devices."""
+        return self._trunks(*arguments) if stage == "trunks" else self._heads(*arguments)
+
+    @nn.nowrap
+    def _trunks(
+        self, memory: Tree, inputs: dict[str, Array], first: Array, noise: Array
+    ) -> tuple[Tree, dict[str, Array]]:
         memory, features = dict(memory), {}
         noisy = any(getattr(head, "noisy", False) for head in self.heads.values())
         if noise is not None and self.settings.random_shift:
@@ -53,7 +59,11 @@ class Layers(nn.Module):
             if memory:
                 remember = memory_for(self.settings, f"{trunk}_memory")
                 memory[trunk], features[trunk] = remember(memory[trunk], features[trunk], first)
-        return memory, {
+        return memory, features
+
+    @nn.nowrap
+    def _heads(self, features: dict[str, Array], legal: Array) -> Outputs:
+        return {
             name: head(features[self.trunk_of(name)], legal) for name, head in self.heads.items()
         }
 
@@ -64,6 +74,8 @@ class Network(struct.PyTreeNode):
     layers: Layers = struct.field(pytree_node=False)
     spec: Spec = struct.field(pytree_node=False)
     statistics: dict[str, Statistics]
+    mesh: jax.sharding.Mesh | None = struct.field(pytree_node=False, default=None)
+    is_acting: bool = struct.field(pytree_node=False, default=False)  # see `shared_out`
     reward_scale: Array = None  # the reward that the agent sees as 1
     inherited: dict[str, Array] | None = None  # parameters by path, which `init` puts in place
     key: Array = None  # draws noisy weights and quantile fractions. Without it, nothing is drawn
@@ -94,10 +106,23 @@ class Network(struct.PyTreeNode):
         noise: Array = None,
     ) -> tuple[Tree, Outputs]:
         """Unrolls over `obs` [T, B, frame stack, ...] and `first` [T, B]. Acting is T = 1."""
+        trunks = (
+            Network._trunks
+            if self.mesh is None
+            else shared_out(Network._trunks, self.mesh, self.is_acting)
+        )
+        memory, features = trunks(self, params, memory, (obs, first, noise))
+        return memory, self._apply(params, features, legal, stage="heads")
+
+    def _trunks(self, params: Tree, memory: Tree, rows: Tree) -> tuple[Tree, dict[str, Array]]:
+        obs, first, noise = rows
         inputs = as_inputs(self.spec, self.statistics, obs)
         noise = None if noise is None else jax.lax.collapse(noise, 0, 2)
+        return self._apply(params, memory, inputs, first, noise, stage="trunks")
+
+    def _apply(self, params: Tree, *arguments: Any, stage: str) -> Any:
         rngs = {} if self.key is None else {"sample": self.key}
-        return self.layers.apply({"params": params}, memory, inputs, first, legal, noise, rngs=rngs)  # type: ignore[return-value]
+        return self.layers.apply({"params": params}, *arguments, stage=stage, rngs=rngs)
 
     def sampling(self, key: Array) -> "Network":
         return self.replace(key=jax.random.fold_in(key, 1))
@@ -115,7 +140,13 @@ class Network(struct.PyTreeNode):
     def init(self, key: Array) -> Tree:
         obs = jax.tree.map(lambda frames: frames[None], self.blank_frames(1))
         inputs, first = as_inputs(self.spec, self.statistics, obs), jnp.ones((1, 1), bool)
-        params = self.layers.init(key, self.blank_memory(1), inputs, first, None, None)["params"]
+        (_, features), trunks = self.layers.init_with_output(
+            key, self.blank_memory(1), inputs, first, None, stage="trunks"
+        )
+        params = {
+            **trunks.get("params", {}),
+            **self.layers.init(key, features, None, stage="heads")["params"],
+        }
         flat = traverse_util.flatten_dict(params, sep="/") | (self.inherited or {})
         return traverse_util.unflatten_dict(flat, sep="/")
 

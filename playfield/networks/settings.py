@@ -71,7 +71,7 @@ class NetworkSettings(Settings):
         return self.torso not in (None, *TORSOS)
 
     def idle(self) -> dict[str, str]:
-        idle = {}
+        idle: dict[str, str] = {}
         if self.memory != "transformer":
             idle |= dict.fromkeys(["memory_window", "memory_depth"], "--network.memory transformer")
         if self.memory == "none":

@@ -21,7 +21,7 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, rows: Array, reach: Array) -> Array:
         """[B, window + T, F] -> [B, T, F]. `reach` [B, T] is how far back each row may look."""
-        batch, length, size = *reach.shape, rows.shape[-1]
+        (batch, length), size = reach.shape, rows.shape[-1]
         normed = nn.LayerNorm()(rows)
         queries, keys, values = (
             nn.DenseGeneral((ATTENTION_HEADS, size // ATTENTION_HEADS), name=name)(inputs)

@@ -23,12 +23,12 @@ def empty(size: int) -> SumTree:
 
 def updated(tree: SumTree, indices: Array, weights: Array) -> SumTree:
     """Where an index is repeated, its largest weight holds, on any device."""
-    levels = []
-    for level in tree:
-        indices, child = jnp.divmod(indices, CHILDREN)
-        level = level.at[indices, child].set(weights if levels else 0)
-        levels.append(level if levels else level.at[indices, child].max(weights))
-        weights = levels[-1][indices].sum(-1)
+    leaves, *above = tree
+    place = jnp.divmod(indices, CHILDREN)
+    levels = [leaves.at[place].set(0).at[place].max(weights)]
+    for level in above:
+        sums, place = levels[-1][place[0]].sum(-1), jnp.divmod(place[0], CHILDREN)
+        levels.append(level.at[place].set(sums))
     return tuple(levels)
 
 

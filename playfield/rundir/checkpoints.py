@@ -7,12 +7,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from playfield.rundir import arrays
 from playfield.rundir.folder import RunFolder
 
 _CHECKSUM = "checksum"
+_PLAIN = "arrays.npz"
 
 
 def steps(folder: RunFolder) -> list[int]:
@@ -26,7 +28,11 @@ def path_of(folder: RunFolder, step: int) -> Path:
 
 
 def save(folder: RunFolder, step: int, data: dict[str, Any], state: dict[str, Any]) -> Path:
-    path, entries = path_of(folder, step), arrays.pack(data, state)
+    path = path_of(folder, step)
+    if jax.process_index():  # orbax writes NumPy's arrays from process 0 only
+        arrays.save(path / _PLAIN, data, state)
+        return path
+    entries = arrays.pack(data, state)
     entries[_CHECKSUM] = _checksum(entries)
     for unfinished in folder.checkpoints.glob("step-*.orbax-checkpoint-tmp*"):
         shutil.rmtree(unfinished)
@@ -34,12 +40,13 @@ def save(folder: RunFolder, step: int, data: dict[str, Any], state: dict[str, An
         # Orbax reads a slash in a name as a folder.
         flat = {name.replace("/", "|"): array for name, array in entries.items()}
         checkpointer.save(path.resolve(), flat, force=True)
-    folder.saved_marker.touch()
     return path
 
 
 def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """NumPy arrays, so that any kind of device can take them."""
+    if (path / _PLAIN).exists():
+        return arrays.load(path / _PLAIN)
     with _checkpointer() as checkpointer:
         try:
             flat = checkpointer.restore(path.resolve())
@@ -69,7 +76,10 @@ def keep_only(folder: RunFolder, kept: Collection[Path]) -> None:
 def _checkpointer() -> Any:
     import orbax.checkpoint  # takes a second, which is spent only once there is something to save
 
-    return orbax.checkpoint.Checkpointer(orbax.checkpoint.PyTreeCheckpointHandler())
+    own = jax.process_index()  # so that it waits for no other process
+    alone = orbax.checkpoint.options.MultiprocessingOptions(own, {own}, f"process_{own}")
+    handler = orbax.checkpoint.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return orbax.checkpoint.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _checksum(entries: arrays.Entries) -> np.ndarray:

@@ -97,6 +97,10 @@ class RunFolder:
         return self.path / "checkpoints"
 
     @property
+    def has_results(self) -> bool:
+        return self.summary.exists() or self.checkpoints.exists() or any(self.path.glob("seed_*"))
+
+    @property
     def saved_marker(self) -> Path:
         """Tells a run whose checkpoints have gone from one that never saved any."""
         return self.path / ".checkpointed"
@@ -113,6 +117,13 @@ class RunFolder:
     def episodes(self) -> Path:
         return self.path / "episodes.csv"
 
+    def of_seed(self, seed: int) -> "RunFolder":
+        return RunFolder(self.path / f"seed_{seed}")
+
+    def of_host(self, index: int) -> "RunFolder":
+        """Where a process keeps its checkpoints."""
+        return RunFolder(self.path / f"host_{index}") if index else self
+
     def policy(self, checkpoint: str) -> Path:
         if checkpoint not in CHECKPOINTS:
             raise unknown("checkpoint", checkpoint, CHECKPOINTS)
@@ -120,6 +131,8 @@ class RunFolder:
 
     def saved_policy(self, checkpoint: str) -> Path:
         if not (path := self.policy(checkpoint)).exists():
+            if seeds := sorted(self.path.glob("seed_*")):
+                raise UsageError(f"{self.path} holds several runs. Name one, such as {seeds[0]}.")
             reason = "needs --eval-every" if checkpoint == "best" else "takes up to two minutes"
             raise UsageError(
                 f"{self.path} has no {checkpoint} checkpoint, which {reason} in training."

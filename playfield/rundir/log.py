@@ -14,7 +14,23 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from playfield.rundir.folder import RunFolder
 
 
-class RunLog:
+class NoLog:
+    """For the processes of a run that leave logging to another."""
+
+    def episode(self, step: int, score: float, length: int, seconds: float) -> None:
+        pass
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        pass
+
+    def sizes(self) -> dict[str, int]:
+        return {}
+
+    def close(self) -> None:
+        pass
+
+
+class RunLog(NoLog):
     def __init__(self, folder: RunFolder, step: int, sizes: Mapping[str, int]) -> None:
         """Goes on from `step`, at which the files had these `sizes`. What came later is cut off."""
         for file in *folder.events, folder.episodes:

@@ -8,6 +8,7 @@ from playfield.actors.evaluation import play_episodes
 from playfield.actors.policy import Policy
 from playfield.actors.seeds import Stream
 from playfield.envs.base import VectorEnv
+from playfield.training import hosts
 from playfield.training.settings import RunSettings
 
 
@@ -30,10 +31,16 @@ def judge(
 ) -> dict[str, float] | None:
     """Updates `standing`, and gives the points to log. None if it was stopped."""
     seed = int(Stream.SELECTION.seeds(settings.seed, 1)[0])
-    result = play_episodes(policy, envs, settings.eval_episodes, seed, should_stop=should_stop)
-    if result is None:
+    result = hosts.is_leader() and play_episodes(
+        policy, envs, settings.eval_episodes, seed, should_stop=should_stop
+    )
+    points = result and {
+        "eval/return": result.mean,
+        "eval/length": statistics.fmean(result.lengths),
+    }
+    if not (points := hosts.from_all(points)[0]):
         return None
     standing.step, standing.since_best = step, standing.since_best + 1
-    if standing.best is None or result.mean > standing.best:
-        standing.best, standing.since_best = result.mean, 0
-    return {"eval/return": result.mean, "eval/length": statistics.fmean(result.lengths)}
+    if standing.best is None or points["eval/return"] > standing.best:
+        standing.best, standing.since_best = points["eval/return"], 0
+    return points

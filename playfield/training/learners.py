@@ -44,9 +44,17 @@ class RolloutLearner:
         """All but the agent's state, for rollouts of these shapes."""
         return LearnerState(None, None)
 
-    def updates_by(self, steps: int, rollouts: int) -> int:
-        """How many updates are due in all, after this many steps and rollouts."""
+    def updates_by(self, steps: Array, rollouts: Array) -> Array:
+        """How many updates are due in all, after this many steps and rollouts. It can be traced."""
         return rollouts
+
+    def updates_due(self, steps: Array, rollouts: Array, taken: Array) -> Array:
+        """After one more rollout, of `taken` steps."""
+        return self.updates_by(steps + taken, rollouts + 1) - self.updates_by(steps, rollouts)
+
+    def folded(self, steps: int) -> int:
+        """A count that fits an int32, and from which the same updates are due."""
+        return 0
 
     def check_room(self, longest_episode: int) -> None:
         """Raises if the next rollout could overwrite something that is still needed."""
@@ -125,10 +133,13 @@ class ReplayLearner(RolloutLearner):
         priorities = self.priorities and self.priorities.init(rollout.action.shape[1])
         return LearnerState(None, self.ring.init(rollout), priorities)
 
-    def updates_by(self, steps: int, rollouts: int) -> int:
-        if rollouts * self.agent.rollout_length < self.window_rows:
-            return 0
-        return max(steps - self.agent.learning_starts, 0) // self.agent.update_every
+    def updates_by(self, steps: Array, rollouts: Array) -> Array:
+        has_windows = rollouts >= -(-self.window_rows // self.agent.rollout_length)
+        since = steps - self.agent.learning_starts
+        return has_windows * (since > 0) * (since // self.agent.update_every)
+
+    def folded(self, steps: int) -> int:
+        return steps - max(steps - 2**30, 0) // self.agent.update_every * self.agent.update_every
 
     def learn(
         self,

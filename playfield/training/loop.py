@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +13,16 @@ import jax
 import numpy as np
 
 from playfield.envs.base import VectorEnv
-from playfield.errors import Diverged, RunError, UsageError
+from playfield.errors import Diverged, RunError, Spoilt, UsageError
 from playfield.rundir import arrays
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.rundir.log import RunLog
+from playfield.rundir.log import NoLog, RunLog
+from playfield.training import hosts
 from playfield.training.judge import Standing, judge
 from playfield.training.monitor import Monitor, Status
 from playfield.training.saver import Saver
-from playfield.training.trainer import RunState, Trainer
+from playfield.training.state import Iteration, RunState
+from playfield.training.trainer import Trainer
 
 SAVE_SECONDS = 120
 Ending = Literal["budget", "score", "plateau", "interrupted", "failed"]
@@ -32,74 +35,106 @@ class Result(Status):
 
     ending: Ending
     run_dir: Path
+    runs: tuple["Result", ...] = ()  # with several seeds, each one's; the rest is then over all
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("run_dir", "runs")}
 
     @classmethod
-    def of_finished(cls, folder: RunFolder) -> "Result | None":
+    def of_finished(
+        cls, folder: RunFolder, settings: dict[str, Any] | None = None
+    ) -> "Result | None":
         """None where something is left to do, if only to save the policy or the summary again."""
         with contextlib.suppress(TypeError):
             result = cls(**folder.read_summary(), run_dir=folder.path)
-            budget = read_toml(folder.config).get("steps", 0)
+            settings = settings or read_toml(folder.config)
             is_over = (
-                result.steps >= budget if result.ending == "budget" else result.ending in RULES
+                result.steps >= settings.get("steps", 0)
+                if result.ending == "budget"
+                else RULES.get(result.ending) in settings
             )
             return result if is_over and folder.policy("last").exists() else None
         return None
 
 
-@dataclass
+@dataclass(eq=False)
 class Loop:
+    """All that happens to one run between its iterations."""
+
     trainer: Trainer
     folder: RunFolder
     saver: Saver
     evaluation_envs: VectorEnv | None
     interrupted: Callable[[], bool]
+    show: Callable[[Status], None]
 
-    def run(
-        self,
-        state: RunState,
-        records: dict[str, Any],
-        started: float,
-        show: Callable[[Status], None],
-    ) -> Result:
+    def open(self, state: RunState, records: dict[str, Any], started: float) -> None:
         """`records` are those of the checkpoint that `state` is from, if any."""
-        self._settings = self.trainer.config.run
-        self._log = RunLog(self.folder, state.steps, records.get("log", {}))
+        self.state, self._settings = state, self.trainer.config.run
+        self._log = (
+            RunLog(self.folder, state.steps, records.get("log", {}))
+            if hosts.is_leader()
+            else NoLog()
+        )
         self._monitor = Monitor(
             self._log, self._settings.log_every, started, records.get("monitor")
         )
         self._standing = Standing(**records.get("standing", {}))
         self._saved_step, self._saved_at = state.steps, time.monotonic()
-        with contextlib.closing(self._log):
-            try:
-                while True:
-                    self._evaluate_if_due(state)
-                    # A run that is interrupted at once still makes one iteration, to have a state.
-                    if state.rollouts and (ending := self._ending(state)):
-                        return self._finish(state, ending)
-                    if self._checkpoint_is_due(state):
-                        self._checkpoint(state)
-                    state, episodes, report = self.trainer.advance(state)
-                    self._monitor.record(state.steps, episodes, report)
-                    if self._monitor.is_timed:
-                        show(self._monitor.status())
-            except (RunError, UsageError) as error:
-                if not state.rollouts:
-                    raise
-                with contextlib.suppress(OSError):
-                    self._summarise("failed")
-                    # The rollout is half done, so there is no whole state, but the policy is sound.
-                    if not isinstance(error, Diverged):
-                        self._monitor.flush()
-                        self._save_policy(state)
-                raise
 
-    def _ending(self, state: RunState) -> Ending | None:
+    def close(self) -> None:
+        self._log.close()
+
+    def attend(self, should_stop: bool) -> Result | None:
+        """Evaluates and saves where that is due. Gives the result once the run has ended."""
+        state = self.state
+        self._evaluate_if_due(state)
+        is_interrupted, should_save = hosts.anywhere(
+            should_stop or self.interrupted(), self._checkpoint_is_due(state)
+        )
+        # A run that is interrupted at once still makes one iteration, to have a state.
+        if state.rollouts and (ending := self._ending(state, is_interrupted)):
+            return self._finish(state, ending)
+        if should_save:
+            self._checkpoint(state)
+        return None
+
+    def next_stop(self) -> int:
+        """The step from which `attend` may have something to do."""
+        steps, settings = self.state.steps, self._settings
+        if settings.stop_at_score is not None:
+            return steps + 1
+        periods = settings.eval_every, settings.checkpoint_every
+        return min(
+            [settings.steps, *((steps // period + 1) * period for period in periods if period)]
+        )
+
+    def record(self, state: RunState, iterations: list[Iteration]) -> None:
+        self.state = state
+        for steps, episodes, report, ago, failure in iterations:
+            if failure:
+                raise failure
+            self._monitor.record(steps, episodes, report, ago)
+        if iterations and self._monitor.is_timed:
+            self.show(self._monitor.status())
+
+    def fail(self, error: Exception) -> None:
+        if self._monitor.status().steps:
+            with contextlib.suppress(OSError):
+                self._summarise("failed")
+                # The rollout is half done, so there is no whole state, but the policy is sound.
+                if not isinstance(error, Spoilt):
+                    self._monitor.flush()
+                    self._save_policy(self.state)
+
+    def _ending(self, state: RunState, is_interrupted: bool) -> Ending | None:
         patience = self._settings.patience
         if self._evaluation_is_due(state):  # it was interrupted, and is made on resuming
             return "interrupted"
         if patience and self._standing.since_best >= patience:
             return "plateau"
-        return self._goal_reached(state) or ("interrupted" if self.interrupted() else None)
+        return self._goal_reached(state) or ("interrupted" if is_interrupted else None)
 
     def _goal_reached(self, state: RunState) -> Ending | None:
         target = self._settings.stop_at_score
@@ -126,7 +161,7 @@ class Loop:
                 state.steps,
                 self.interrupted,
             )
-            if points:
+            if points and hosts.is_leader():
                 self._log.scalars(state.steps, points)
                 # The file is asked, since it may be newer than the checkpoint that was restored.
                 best = self.folder.policy("best")
@@ -152,10 +187,11 @@ class Loop:
 
     def _save_policy(self, state: RunState) -> None:
         self._check_weights(state)
-        self.trainer.policy(state).save(self.folder.policy("last"))
+        if hosts.is_leader():
+            self.trainer.policy(state).save(self.folder.policy("last"))
 
     def _check_weights(self, state: RunState) -> None:
-        weights = jax.tree.leaves((state.learning.learner.agent.params, state.learning.network))
+        weights = jax.tree.leaves(self.trainer.devices.local_copy(state.learning.behaviour(None)))
         if not all(np.isfinite(array).all() for array in weights):
             raise Diverged("a weight", state.steps)
 
@@ -166,9 +202,49 @@ class Loop:
         return self._summarise(ending)
 
     def _summarise(self, ending: Ending) -> Result:
-        figures = dataclasses.asdict(self._monitor.status())
-        self.folder.write_summary(figures | {"ending": ending})
-        return Result(**figures, ending=ending, run_dir=self.folder.path)
+        result = Result(**vars(self._monitor.status()), ending=ending, run_dir=self.folder.path)
+        if hosts.is_leader():
+            self.folder.write_summary(result.summary)
+        return result
+
+
+def run_to_the_end(trainer: Trainer, loops: list[Loop]) -> list[Result]:
+    """Several loops go in step, and one that has ended idles on unseen, so nothing recompiles.
+
+    When one fails, the others save and stop.
+    """
+    results: dict[Loop, Result] = {}
+    failures: dict[Loop, Exception] = {}
+
+    def live() -> list[Loop]:
+        return [loop for loop in loops if loop not in results and loop not in failures]
+
+    @contextlib.contextmanager
+    def at_the_risk_of(*affected: Loop) -> Iterator[None]:
+        try:
+            yield
+        except (RunError, UsageError) as error:
+            for loop in affected:
+                failures[loop] = error
+                loop.fail(error)
+
+    while live():
+        for loop in live():
+            with at_the_risk_of(loop):
+                if result := loop.attend(should_stop=bool(failures)):
+                    results[loop] = result
+        if going := live():
+            with at_the_risk_of(*going):
+                stops = [loop.next_stop() if loop in going else sys.maxsize for loop in loops]
+                strides = trainer.stride([loop.state for loop in loops], stops)
+                for loop, (state, iterations) in zip(loops, strides, strict=True):
+                    with at_the_risk_of(loop):
+                        loop.record(state, iterations if loop in going else [])
+    for loop, error in failures.items():
+        if len(loops) > 1:
+            error.args = (f"seed {loop.trainer.config.run.seed}: {error}",)
+        raise error
+    return [results[loop] for loop in loops]
 
 
 def _score_in(policy: Path) -> float:

@@ -22,7 +22,9 @@ def host_bytes() -> int:
 
 
 def device_bytes() -> int:
-    statistics = jax.local_devices()[0].memory_stats()  # a CPU has none
+    statistics = (
+        jax.config.values["jax_default_device"] or jax.local_devices()[0]
+    ).memory_stats()  # a CPU has none
     return statistics["bytes_limit"] - statistics["bytes_in_use"] if statistics else host_bytes()
 
 
@@ -43,10 +45,18 @@ def check_working_memory(needed: int) -> None:
         )
 
 
+def check_seeds(seeds: int, each: int, room: int) -> None:
+    if seeds * each > room:
+        raise UsageError(
+            f"{seeds} seeds of a JAX env train at once, and need about {readable(seeds * each)}, "
+            f"but only {readable(room)} is free. Lower --seeds or --replay.capacity."
+        )
+
+
 def choose_storage(
-    wanted: str, capacity: int, observation_bytes: int, working_bytes: int
+    wanted: str, capacity: int, observation_bytes: float, working_bytes: int
 ) -> DeviceStorage | HostStorage:
-    """The device if replay fits there, else the host."""
+    """The device if replay fits there, else the host. Bytes are those of one device's share."""
     room = {"device": device_bytes() - working_bytes, "host": host_bytes()}
     if jax.default_backend() == "cpu":
         room["host"] = room["device"]  # one and the same memory

@@ -5,7 +5,7 @@ import contextlib
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import jax
 
 from playfield.actors.tally import Episode
 from playfield.errors import Diverged
-from playfield.rundir.log import RunLog
+from playfield.rundir.log import NoLog
 from playfield.training.learners import Report
 
 SCORE_EPISODES = 20
@@ -27,6 +27,18 @@ class Status:
     score: float | None  # the mean of the last 20 episodes
     seconds: float
     steps_per_second: float  # compilation and evaluation left out
+
+    @staticmethod
+    def of_all(each: Collection["Status"], seconds: float, speed: float) -> "Status":
+        scores = [status.score for status in each if status.score is not None]
+        return Status(
+            sum(status.steps for status in each),
+            sum(status.episodes for status in each),
+            sum(status.updates for status in each),
+            statistics.fmean(scores) if scores else None,
+            seconds,
+            speed,
+        )
 
 
 class Progress(NamedTuple):
@@ -43,7 +55,7 @@ class Monitor:
     """Reads each iteration's report only after the next, by when the device has finished it."""
 
     def __init__(
-        self, log: RunLog, log_every: int, started: float, saved: dict[str, Any] | None
+        self, log: NoLog, log_every: int, started: float, saved: dict[str, Any] | None
     ) -> None:
         """`saved` is the `state` of the monitor that this one goes on from."""
         saved = saved or {}
@@ -72,12 +84,12 @@ class Monitor:
             "counts": self._counts,
         }
 
-    def record(self, steps: int, episodes: list[Episode], report: Report) -> None:
+    def record(self, steps: int, episodes: list[Episode], report: Report, ago: float) -> None:
         self._catch_up()
         is_first = self._now is self._origin
         if is_first:  # it compiled, and so is left out of the speed
             jax.block_until_ready(report)
-        seconds = time.monotonic() - self._started
+        seconds = time.monotonic() - self._started - ago
         for episode in episodes:
             self._log.episode(episode.step, episode.score, episode.length, seconds)
             self._scores.append(episode.score)
@@ -86,7 +98,7 @@ class Monitor:
                 {"episode/return": episode.score, "episode/length": episode.length} | infos, 1
             )
         self._episode_count += len(episodes)
-        self._now, self._unread = Progress(steps, self._seconds()), report
+        self._now, self._unread = Progress(steps, self._seconds() - ago), report
         if is_first:
             self._timed_from = self._now
 

@@ -7,6 +7,7 @@ import numpy as np
 from flax import traverse_util
 
 from playfield.timestep import Tree
+from playfield.training.devices import from_own_part, own_part
 
 
 def _name(path: Any) -> str:
@@ -15,7 +16,11 @@ def _name(path: Any) -> str:
 
 def named(tree: Tree) -> dict[str, Any]:
     """Without empty arrays, which orbax refuses."""
-    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree) if np.size(leaf)}
+    return {
+        _name(path): own_part(leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+        if np.size(leaf)
+    }
 
 
 def shaped_like(template: Tree, saved: dict[str, Any]) -> Tree:
@@ -26,11 +31,11 @@ def shaped_like(template: Tree, saved: dict[str, Any]) -> Tree:
         if not np.size(like):
             return like
         leaf = flat.pop(_name(path), None)
-        if leaf is None or leaf.shape != np.shape(like):
+        if leaf is None or leaf.shape != np.shape(own_part(like)):
             found = "missing" if leaf is None else f"of the shape {leaf.shape}"
             raise ValueError(f"{_name(path)} is {found}, where {np.shape(like)} is needed")
         if isinstance(like, jax.Array):
-            return jax.device_put(leaf, may_alias=False)  # it will be donated
+            return from_own_part(like.sharding, leaf)
         return leaf.item() if isinstance(like, int) else leaf
 
     tree = jax.tree.map_with_path(restored, template)

@@ -11,6 +11,7 @@ import numpy as np
 
 from playfield.replay.ring import Ring, RingState
 from playfield.rundir import arrays
+from playfield.training.devices import Devices, own_part, with_envs
 from playfield.training.named_arrays import named, shaped_like
 
 FILE_BYTES = 32e6
@@ -18,11 +19,13 @@ Span = tuple[int, int]  # rows, counted from the start of the run
 
 
 class ReplayFiles:
-    def __init__(self, folder: Path, ring: Ring, total_bytes: int) -> None:
-        self._folder, self._ring = folder, ring
+    def __init__(self, folder: Path, ring: Ring, total_bytes: int, devices: Devices) -> None:
+        self._folder, self._ring, self._devices = folder, ring, devices
         self._most_rows = max(int(ring.length * FILE_BYTES / total_bytes), 1)
-        self._read = jax.jit(ring.read)
-        self._write = jax.jit(ring.write, donate_argnums=0)
+        self._read = jax.jit(lambda *place: devices.constrained(ring.read(*place), axis=1))
+        self._write = jax.jit(
+            lambda *change: devices.constrained(ring.write(*change)), donate_argnums=0
+        )
 
     def path(self, span: Span) -> Path:
         return self._folder / f"rows-{span[0]:d}-{span[1]:d}.npz"
@@ -34,7 +37,9 @@ class ReplayFiles:
         for start in range(spans[-1][1] if spans else oldest, rows, self._most_rows):
             stop = min(start + self._most_rows, rows)
             spans.append((start, stop))
-            contents = jax.device_get(self._read(state, self._times(start, stop)))
+            contents = jax.device_get(
+                jax.tree.map(own_part, self._read(state, self._times(start, stop)))
+            )
             contents = jax.tree.map(lambda field, count=stop - start: field[:count], contents)
             arrays.save(self.path(spans[-1]), {}, named(contents))
         return spans
@@ -43,9 +48,13 @@ class ReplayFiles:
         """Fills `state` in place."""
         for start, stop in spans:
             shapes = self._read.eval_shape(state, np.zeros(stop - start, np.int32))
-            contents = shaped_like(shapes, arrays.load(self.path((start, stop)))[1])
+            contents = shaped_like(
+                with_envs(shapes, 1 / jax.process_count()), arrays.load(self.path((start, stop)))[1]
+            )
             padded = jax.tree.map(lambda field: field[self._padded(len(field))], contents)
-            state = jax.block_until_ready(self._write(state, self._times(start, stop), padded))
+            state = jax.block_until_ready(
+                self._write(state, self._times(start, stop), self._devices.spread(padded, 1))
+            )
         return state
 
     def _times(self, start: int, stop: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A run's settings: options beat the file, which beats the preset."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class RunSettings(Settings):
     """The budget: actions taken, summed over all envs."""
     seed: Whole = 0
     """Seeds the envs, the network and all sampling."""
+    seeds: Annotated[Count, Field(le=1024)] | None = None
+    """Make this many runs from --seed on, in RUN/seed_N."""
     preset: str | None = None
     """Named settings to start from. By default, published on Atari and fast elsewhere."""
     stop_at_score: float | None = None
@@ -47,6 +50,8 @@ class RunSettings(Settings):
     """A run whose weights to start from, as far as they fit."""
     freeze_torso: bool = False
     """Keep the torso from --init-from as it is."""
+    devices: Count | None = Field(default=None, exclude=True)
+    """How many of this machine's devices share the work. By default, all."""
     threaded: bool = True
     """With --agent.lag 1, learn and collect at the same time. The result is the same."""
     log_every: Count = 1_000
@@ -64,10 +69,13 @@ class Config:
     typed: frozenset[tuple[str, str]]  # what the user set, as against the preset
 
     @property
-    def classes(self) -> list[Code]:
+    def own_classes(self) -> list[str]:
         """The user's own agent and torso, if any."""
         names = agent_name(type(self.agent)), str(self.network.torso)
-        return [Code([name]) for name in names if usercode.is_reference(name)]
+        return [name for name in names if usercode.is_reference(name)]
+
+    def with_run(self, **changes: Any) -> "Config":
+        return dataclasses.replace(self, run=self.run.model_copy(update=changes))
 
     def as_toml(self) -> dict[str, Any]:
         tables = {
@@ -121,17 +129,19 @@ def read_layer(path: Path, agent: str) -> Layer:
     return {place: value for place, value in layer.items() if (place, value) not in implied.items()}
 
 
-def presets(agent: str, atari: bool) -> dict[str, Layer]:
+def presets(agent: str, kind: str) -> dict[str, Layer]:
     """An agent's presets for one kind of env. The first is the default."""
     if agent not in AGENTS:
         return {"fast": {}}
     tables = read_toml(Path(__file__).with_name("presets") / f"{agent}.toml")
     always = as_layer(tables.get("always", {}))
     found: dict[str, Layer] = {}
-    for name, table in tables["atari" if atari else "other"].items():
+    for name, table in (
+        tables["atari"] if kind == "atari" else tables["other"] | tables.get(kind, {})
+    ).items():
         # `like` names a preset that this one changes, as "published" or "dqn.published".
         owner, _, base = table.pop("like", "").rpartition(".")
-        start = (presets(owner, atari) if owner else found)[base] if base else {}
+        start = (presets(owner, kind) if owner else found)[base] if base else {}
         found[name] = start | always | as_layer(table)
     return found
 
@@ -149,12 +159,14 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
             advice = f"`playfield train {name} --help` lists the settings."
             raise unknown("setting", _dotted(group, key), known, advice)
 
-    available = presets(_nearest_built_in(agent), source.is_atari)
+    available = presets(_nearest_built_in(agent), source.kind)
     if not available:
         raise UsageError(f"{name} needs continuous actions, and Atari's are discrete. Use ppo.")
     preset = str(chosen.get(("", "preset"), next(iter(available))))
     if preset not in available:
         advice = f"For {name} on {source.id}, choose from: {', '.join(available)}."
+        if any(preset in presets(_nearest_built_in(agent), kind) for kind in ("atari", "other")):
+            raise UsageError(f"the preset {preset} is for another kind of env. {advice}")
         raise unknown("preset", preset, available, advice)
 
     layer = available[preset] | as_layer({"preset": preset, "env": source.protocol}) | chosen

@@ -8,11 +8,13 @@ import numpy as np
 from flax import traverse_util
 
 from playfield.errors import UsageError
+from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
 from playfield.rundir import arrays
 from playfield.rundir.folder import RunFolder
 from playfield.timestep import Array
-from playfield.training.trainer import Inheritance, Trainer
+from playfield.training.state import Inheritance
+from playfield.training.trainer import Trainer
 
 MOST_WEIGHT = 10_000  # observations that inherited statistics count for, so that they can adapt
 _TRUNK = re.compile(r"^[^/]*?(?=_(torso|memory))")
@@ -35,14 +37,16 @@ def transfer(run: str, trainer: Trainer) -> Transfer:
     taken = [name for name, parts in layers.items() if all(p is not None for p in parts.values())]
     fresh = [name for name in layers if name not in taken]
 
-    if not taken:
-        raise UsageError(f"no layer of {run} fits this network. Use its --network settings.")
     # With another choice of these, the weights would fit and mean something else.
-    for key, default in ("standardise", False), ("activation", "relu"), ("layer_norm", False):
-        needed = data["network"].get(key) or default
-        if needed != (getattr(trainer.config.network, key) or default):
-            setting = f"--network.{key} {str(needed).lower()}"
-            raise UsageError(f"{run} was trained with {setting}, so its weights need that too.")
+    meanings = {"standardise": False, "activation": "relu", "layer_norm": False}
+    sizes = dict.fromkeys(["torso", "width", "depth", "widen"])
+    if _differences(data, trainer, meanings) or not taken:
+        options = _differences(data, trainer, sizes | meanings)
+        raise UsageError(
+            f"the weights of {run} need {options}."
+            if options
+            else f"no layer of {run} fits this network, since its inputs differ."
+        )
     if trainer.config.run.freeze_torso and (random := [name for name in fresh if "_torso" in name]):
         raise UsageError(f"--freeze-torso would keep {random[0]} random: it does not fit {run}'s.")
 
@@ -56,9 +60,19 @@ def transfer(run: str, trainer: Trainer) -> Transfer:
     return Transfer(Inheritance(params, statistics), taken, fresh)
 
 
+def _differences(data: dict[str, Any], trainer: Trainer, defaults: dict[str, Any]) -> str:
+    """The options that would give this network the saved one's values of these settings."""
+    ours, theirs = trainer.config.network, NetworkSettings(**data["network"])
+    return " ".join(
+        f"{ours.option(key)} {str(needed).lower()}"
+        for key, default in defaults.items()
+        if (needed := getattr(theirs, key) or default) != (getattr(ours, key) or default)
+    )
+
+
 def _layer(path: str) -> str:
     """A kernel and its bias are taken together or not at all."""
-    return re.sub(r"/(kernel|bias)$", "", re.sub(r"/(kernel|bias)_(\d+)$", r"/Conv_\2", path))
+    return re.sub(r"/(kernel|scale|bias)$", "", re.sub(r"/(kernel|bias)_(\d+)$", r"/Conv_\2", path))
 
 
 def _counterpart(theirs: dict[str, Any], path: str, shape: tuple[int, ...]) -> Array:

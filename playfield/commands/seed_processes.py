@@ -1,0 +1,76 @@
+"""Processes that each train some of a set's seeds."""
+
+import contextlib
+import multiprocessing
+import multiprocessing.connection
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import gymnasium as gym
+
+from playfield.commands.launch import Launch
+from playfield.envs.workers import python_path
+from playfield.errors import RunError, WorkerTraceback
+from playfield.training.monitor import Status
+
+OnNews = Callable[[int, Status], None]  # a seed's progress, and at last its `Result`
+
+
+def run_in_processes(
+    launch: Launch,
+    shares: list[list[int]],
+    devices: int,
+    interrupted: Callable[[], bool],
+    on_news: OnNews,
+) -> None:
+    """After one fails, the others save and stop."""
+    failure: Exception | None = None
+    with ExitStack() as stack:
+        running = {}
+        for index, seeds in enumerate(shares):
+            pipe, theirs = multiprocessing.Pipe()
+            with theirs:
+                module, place = (
+                    "playfield.commands.seed_worker",
+                    (theirs.fileno(), index, len(shares)),
+                )
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", module, *map(str, place)],
+                    stdin=subprocess.PIPE,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                    env=os.environ | {"PYTHONPATH": python_path()},
+                )
+            stack.enter_context(process)  # on leaving, its input closes and it ends
+            running[stack.enter_context(pipe)] = process, seeds
+            settings = launch.config.as_toml(), gym.registry.get(launch.source.id)
+            pipe.send((sys.path, launch.folder, *settings, seeds, index % devices))
+        was_told = False
+        while running:
+            if not was_told and (was_told := interrupted() or failure is not None):
+                for pipe in running:
+                    with contextlib.suppress(ConnectionError):
+                        pipe.send("stop")
+            multiprocessing.connection.wait(running, timeout=0.1)
+            for pipe in [pipe for pipe in running if pipe.poll()]:
+                try:
+                    seed, news = pipe.recv()
+                except (EOFError, ConnectionError):
+                    process, seeds = running.pop(pipe)
+                    if process.wait():
+                        failure = failure or RunError(
+                            f"the process of the seeds {seeds} died with the status "
+                            f"{process.returncode}. The same command goes on from the checkpoints."
+                        )
+                    continue
+                if isinstance(news, Status):
+                    on_news(seed, news)
+                else:
+                    kind, message, traceback = news
+                    failure = failure or kind(message)
+                    failure.__cause__ = failure.__cause__ or WorkerTraceback(traceback)
+    if failure:
+        raise failure

@@ -1,0 +1,60 @@
+"""A process that trains some of a set's seeds, and tells its parent how they go."""
+
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+
+def serve(parent: Connection) -> None:
+    import gymnasium as gym
+    import jax
+
+    from playfield.agents import agent_class
+    from playfield.commands.launch import Launch
+    from playfield.commands.seeds import run_here
+    from playfield.envs.sources import EnvSource
+    from playfield.errors import PlayfieldError, RunError, UsageError, UserCodeError
+    from playfield.training.settings import as_layer, resolve
+    from playfield.usercode import users_traceback
+
+    sys.path[:], folder, tables, spec, seeds, device = parent.recv()
+    if spec:  # the user's script may have registered it
+        gym.registry[spec.id] = spec
+    jax.config.update("jax_default_device", jax.local_devices()[device])
+    try:
+        agent, source = (
+            agent_class(tables["agent"].pop("name")),
+            EnvSource.of(tables["env"].pop("id")),
+        )
+        config = resolve(agent, source, as_layer(tables | {"devices": 1}))
+        run_here(
+            Launch(folder, source, config, True, 0),
+            seeds,
+            parent.poll,
+            lambda *news: parent.send(news),
+        )
+    except (PlayfieldError, OSError) as error:
+        kind = next(
+            (kind for kind in (UserCodeError, UsageError) if isinstance(error, kind)), RunError
+        )
+        parent.send((None, (kind, f"{error}", users_traceback(error))))
+
+
+def _end_with_parent() -> None:
+    """Standard input closes when the parent dies, however it does."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    pipe, index, count = map(int, sys.argv[1:])
+    # A cluster signals every process of a job, and the parent says when to stop.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: None)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Before JAX starts, since it makes a thread for each core that it may use.
+    if sys.platform == "linux" and (own := sorted(os.sched_getaffinity(0))[index::count]):
+        os.sched_setaffinity(0, own)
+    serve(Connection(pipe))
