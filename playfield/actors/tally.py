@@ -25,6 +25,10 @@ class Tally(NamedTuple):
     def blank(cls, num_envs: int) -> "Tally":
         return cls(0, np.zeros(num_envs), np.zeros(num_envs, np.int64))
 
+    def longest(self, ended: list[Episode]) -> int:
+        """Of these episodes and those under way."""
+        return max([*self.lengths.tolist(), *(episode.length for episode in ended)])
+
     def after(self, rows: TimeStep, infos: list[dict[str, float]]) -> tuple["Tally", list[Episode]]:
         """Adds [T, B] new rows, and lists the episodes that ended in them, each with its info."""
         stepped = ~rows.first

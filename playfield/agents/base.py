@@ -88,6 +88,9 @@ class ReplayAgent(Agent):
     def batch_shape(self, network: Network) -> tuple[int, int]:
         """The rows in a window, and the windows in a batch."""
 
+    def is_warming_up(self, clock: Clock) -> Array:
+        return clock.steps < float(self.learning_starts)
+
     def priority_stride(self, network: Network) -> int | None:
         """Rows between the starts of prioritised sequences, or None for lone transitions."""
         return None

@@ -9,6 +9,7 @@ import optax
 from playfield.settings import BelowOne, Positive, Settings, Weight
 from playfield.timestep import Array, Clock, Tree
 
+Optimiser = Literal["adam", "radam", "rmsprop", "sgd"]
 Metrics: TypeAlias = dict[str, Array]  # scalars by their tag in TensorBoard, and any "priority"
 
 
@@ -25,7 +26,7 @@ class Descent(Settings):
     """Whether the learning rate stays, or falls to 0 over the run."""
     warm_up: BelowOne = 0.0
     """The share of the run over which the learning rate first rises from 0."""
-    optimiser: Literal["adam", "radam", "rmsprop", "sgd"] = "adam"
+    optimiser: Optimiser = "adam"
     """RMSprop has its epsilon inside the root, as in TensorFlow."""
     optimiser_epsilon: Positive = 1e-5
     """Keeps the optimiser from dividing by zero."""

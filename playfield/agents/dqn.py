@@ -91,7 +91,7 @@ class DQN(OffPolicy, EpsilonGreedy):
         return state._replace(extra=Target(jax.tree.map(jnp.copy, state.params), jnp.int32(0)))
 
     def epsilon(self, clock: Clock) -> Array:
-        return jnp.where(clock.steps < float(self.learning_starts), 1.0, super().epsilon(clock))
+        return jnp.where(self.is_warming_up(clock), 1.0, super().epsilon(clock))
 
     def q(self, outputs: Outputs) -> Array:
         atoms, legal = outputs["q"]

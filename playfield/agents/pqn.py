@@ -3,12 +3,11 @@
 LayerNorm, which the presets turn on, keeps it stable.
 """
 
-from typing import Literal
-
 import flax.linen as nn
 
 from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, masked_mean, unroll
+from playfield.agents.descent import Optimiser
 from playfield.agents.epochs import Epochs, Minibatch, Passes
 from playfield.agents.epsilon_greedy import EpsilonGreedy
 from playfield.networks.distributions import pick
@@ -21,7 +20,7 @@ from playfield.timestep import Array, Clock, Spec, Trajectory, Tree
 class PQN(Epochs, EpsilonGreedy):
     """Parallelised Q-network: a few epochs of regression on each rollout's lambda-returns."""
 
-    optimiser: Literal["adam", "radam", "rmsprop", "sgd"] = "radam"
+    optimiser: Optimiser = "radam"
     max_grad_norm: Weight = 10.0
     epochs: Passes = 4
     trace_lambda: Fraction = 0.65

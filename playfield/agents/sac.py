@@ -53,7 +53,7 @@ class SAC(OffPolicy):
     def act(self, outputs: Outputs, key: Array, clock: Clock) -> tuple[Array, dict[str, Array]]:
         action, _ = outputs["policy"].sample_with_log_prob(key)
         uniform = jax.random.uniform(key, action.shape, minval=-1)
-        return jnp.where(clock.steps < float(self.learning_starts), uniform, action), {}
+        return jnp.where(self.is_warming_up(clock), uniform, action), {}
 
     def greedy(self, outputs: Outputs) -> Array:
         return outputs["policy"].mode()

@@ -21,7 +21,7 @@ from playfield.training.loop import Loop, Result, run_to_the_end
 from playfield.training.monitor import Status
 from playfield.training.recorded import check_same_run, check_same_spaces
 from playfield.training.saver import Saver
-from playfield.training.settings import Config, as_layer, env_code
+from playfield.training.settings import Config, as_layer, dotted, env_code
 from playfield.training.trainer import Trainer
 from playfield.training.transfer import transfer
 
@@ -150,9 +150,7 @@ class Launch:
         tables = self.config.as_toml() | {
             "devices": self.config.run.devices or jax.local_device_count()
         }
-        settings = {
-            ".".join(filter(None, place)): value for place, value in as_layer(tables).items()
-        }
+        settings = {dotted(*place): value for place, value in as_layer(tables).items()}
         folder = {
             "--run-dir": str(self.folder.path),
             "whether that holds a run": self.folder.holds_run,

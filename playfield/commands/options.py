@@ -46,8 +46,8 @@ class Parser(argparse.ArgumentParser):
                 name = name.replace("_", "-")
                 if name not in self._option_string_actions:
                     advice = f"See `{self.prog} --help`."
-                    if name in self.elsewhere():
-                        raise UsageError(f"{name} is only for {self.elsewhere()[name]}. {advice}")
+                    if owners := self.elsewhere().get(name):
+                        raise UsageError(f"{name} is only for {owners}. {advice}")
                     raise unknown("option", name, self._option_string_actions, advice)
             spelled.append(name + equals + value)
         return vars(self.parse_args(spelled))

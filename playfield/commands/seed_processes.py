@@ -1,10 +1,7 @@
 """Processes that each train some of a set's seeds."""
 
 import contextlib
-import multiprocessing
 import multiprocessing.connection
-import os
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,7 +9,7 @@ from contextlib import ExitStack
 import gymnasium as gym
 
 from playfield.commands.launch import Launch
-from playfield.envs.workers import python_path
+from playfield.envs.workers import start_python
 from playfield.errors import RunError, WorkerTraceback
 from playfield.training.monitor import Status
 
@@ -31,19 +28,7 @@ def run_in_processes(
     with ExitStack() as stack:
         running = {}
         for index, seeds in enumerate(shares):
-            pipe, theirs = multiprocessing.Pipe()
-            with theirs:
-                module, place = (
-                    "playfield.commands.seed_worker",
-                    (theirs.fileno(), index, len(shares)),
-                )
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", module, *map(str, place)],
-                    stdin=subprocess.PIPE,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,
-                    env=os.environ | {"PYTHONPATH": python_path()},
-                )
+            process, pipe = start_python("playfield.commands.seed_worker", index, len(shares))
             stack.enter_context(process)  # on leaving, its input closes and it ends
             running[stack.enter_context(pipe)] = process, seeds
             settings = launch.config.as_toml(), gym.registry.get(launch.source.id)

@@ -1,8 +1,6 @@
 """From an agent's actions to an env's own, and from the env's masks to an agent's."""
 
-import functools
 import itertools
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -63,8 +61,8 @@ class Actions:
 
     def allows_some(self, legal: Array) -> Array:
         """Whether each choice has a legal value, over any leading axes."""
-        ends = itertools.pairwise(self._mask_starts)
-        return functools.reduce(operator.and_, (legal[..., a:b].any(-1) for a, b in ends))
+        so_far = legal.cumsum(-1)[..., self._mask_starts[1:] - 1]
+        return (so_far[..., 0] > 0) & (so_far[..., 1:] > so_far[..., :-1]).all(-1)
 
     def legal(self, mask: Any) -> np.ndarray:
         """A flag for each value of each choice. Raises ValueError if the mask does not fit."""

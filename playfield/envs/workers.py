@@ -15,6 +15,7 @@ import threading
 import time
 import types
 from collections.abc import Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -95,22 +96,32 @@ class WorkerEnvs:
         return TimeStep(*map(_joined, zip(*timesteps, strict=True)))
 
 
-class _Worker:
-    """A new interpreter. A fork could deadlock under JAX, and `spawn` reruns the user's script."""
+def start_python(
+    module: str, *arguments: int, stdout: int | None = None
+) -> tuple["subprocess.Popen[bytes]", Connection]:
+    """A new interpreter, and a pipe whose number is its first argument.
 
+    A fork could deadlock under JAX, and `spawn` reruns the user's script.
+    """
+    pipe, theirs = multiprocessing.Pipe()
+    with theirs:
+        # In a session of its own it gets no Ctrl-C, and its children can be ended with it.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *map(str, (theirs.fileno(), *arguments))],
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+            env=os.environ | {"PYTHONPATH": _python_path()},
+        )
+    return process, pipe
+
+
+class _Worker:
     def __init__(self, share: slice, timeout: float) -> None:
         self.share, self._timeout = share, timeout
-        self._pipe, theirs = multiprocessing.Pipe()
-        with theirs:
-            # In a session of its own it gets no Ctrl-C, and its children can be ended with it.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "playfield.envs.worker", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=2,  # what an env prints must not land in the output of --json
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-                env=os.environ | {"PYTHONPATH": python_path()},
-            )
+        # What an env prints must not land in the output of --json.
+        self._process, self._pipe = start_python("playfield.envs.worker", stdout=2)
 
     def take_cores(self, index: int, count: int) -> None:
         """Left alone, Linux often wakes two workers on one core, and lets another idle."""
@@ -174,7 +185,7 @@ class _Worker:
         return f"the worker of {f'envs {first} to {last}' if last > first else f'env {first}'}"
 
 
-def python_path() -> str:
+def _python_path() -> str:
     """So that a worker finds this very Playfield, installed or not."""
     root = str(Path(__file__).parents[2])
     return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), root]))

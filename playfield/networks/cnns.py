@@ -120,7 +120,7 @@ def _through(layers: list[Layer], maps: Array) -> Array:
 
 
 def _max_pool(maps: Array) -> Array:
-    """3x3 with a stride of 2. `nn.max_pool`'s gradient is slow, and on a GPU not repeatable."""
+    """3x3 with a stride of 2. `nn.max_pool`'s gradient may not compile for repeatable GPU runs."""
     for axis in 1, 2:
         size = maps.shape[axis]
         edges = [(size % 2, 1) if each == axis else (0, 0) for each in range(4)]

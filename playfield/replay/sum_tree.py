@@ -40,7 +40,7 @@ def draw(tree: SumTree, key: Array, count: int) -> tuple[Array, Array]:
         tree[::-1], jax.random.uniform(key, (len(tree), count, 1)), strict=True
     ):
         weights = level[indices]
-        # A product is several times faster than `cumsum` on a CPU.
+        # The sum of the children before each.
         before = jnp.dot(weights, np.tri(CHILDREN, k=-1, dtype=np.float32).T, precision="highest")
         reached = (weights > 0) & (before <= uniform * (before + weights)[:, -1:])
         indices = indices * CHILDREN + (reached * np.arange(CHILDREN)).max(-1)

@@ -170,8 +170,7 @@ class FusedTrainer(Trainer):
             )
             for index in range(len(steps))
         ]
-        longest = max([*tally.lengths.tolist(), *(episode.length for episode in episodes)])
-        if failure := self._failure(records, steps, longest):
+        if failure := self._failure(records, steps, tally.longest(episodes)):
             iterations = [iterations[0]._replace(failure=failure)]
         collector = CollectorState(carry.actor, carry.timestep, tally, carry.envs)
         return RunState(

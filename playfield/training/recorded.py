@@ -12,7 +12,7 @@ from playfield.envs.spaces import Spaces
 from playfield.errors import UsageError
 from playfield.rundir import arrays, trust
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.training.settings import Config, Layer, as_layer, env_code, groups
+from playfield.training.settings import Config, Layer, as_layer, dotted, env_code, groups
 
 # These change how a run is carried out, and none of its results.
 FREE = {
@@ -100,7 +100,7 @@ def _refuse_differences(
 ) -> None:
     recorded = as_layer(read_toml(folder.config))
     differences = [
-        f"{'.'.join(filter(None, place))} is {recorded.get(place, 'not set')} there, and "
+        f"{dotted(*place)} is {recorded.get(place, 'not set')} there, and "
         f"{wanted.get(place, 'not set')} here"
         for place in sorted((recorded.keys() | wanted.keys()) - free)
         if _portable(recorded.get(place)) != _portable(wanted.get(place))

@@ -113,7 +113,7 @@ def as_layer(tables: Mapping[str, Any]) -> Layer:
         for key, entry in entries.items():
             place = (group, key.replace("-", "_"))
             if place in layer:
-                raise UsageError(f"{_dotted(*place)} is set twice, in two spellings.")
+                raise UsageError(f"{dotted(*place)} is set twice, in two spellings.")
             layer[place] = entry
     return layer
 
@@ -151,13 +151,13 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     name, schemas = agent_name(agent), groups(agent)
     if missing := sorted(agent.__abstractmethods__):
         raise UsageError(f"the agent {name} must define the methods {', '.join(missing)}.")
-    known = [_dotted(group, key) for group in schemas for key in schemas[group].model_fields]
+    known = [dotted(group, key) for group in schemas for key in schemas[group].model_fields]
     for group, key in chosen:
         if group == "replay" and group not in schemas:
             raise UsageError(f"{name} has no replay, so it cannot take replay.{key}.")
-        if _dotted(group, key) not in known:
+        if dotted(group, key) not in known:
             advice = f"`playfield train {name} --help` lists the settings."
-            raise unknown("setting", _dotted(group, key), known, advice)
+            raise unknown("setting", dotted(group, key), known, advice)
 
     available = presets(_nearest_built_in(agent), source.kind)
     if not available:
@@ -190,5 +190,5 @@ def _nearest_built_in(agent: "type[Agent]") -> str:
     return next((name for name in map(agent_name, agent.__mro__) if name in AGENTS), "")
 
 
-def _dotted(group: str, key: str) -> str:
+def dotted(group: str, key: str) -> str:
     return f"{group}.{key}" if group else key

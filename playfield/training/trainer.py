@@ -97,14 +97,16 @@ class Trainer:
     def init(self, inheritance: Inheritance | None = None) -> RunState:
         timestep = self._opening._replace(obs=to_device(self._opening.obs))
         learning, actor, blank = self._start(timestep, self._first_obs, self._keys(), inheritance)
-        learning, blank = self.devices.spread(learning), self._spread(blank)
+        learning = self.devices.spread(learning)
         empty = jax.jit(
             lambda: self.devices.constrained(self.learner.empty(self._rollout_shapes))
         )()
         learning = learning._replace(learner=empty._replace(agent=learning.learner.agent))
         collector = CollectorState(actor, timestep, Tally.blank(self.config.env.num_envs))
-        waiting = Lesson(blank, self.clock(0), np.array(0, np.int32))
-        return RunState(learning, collector, 0, waiting if self.config.agent.lag else None)
+        waiting = None
+        if self.config.agent.lag:
+            waiting = Lesson(self._spread(blank), self.clock(0), np.array(0, np.int32))
+        return RunState(learning, collector, 0, waiting)
 
     def advance(self, state: RunState) -> tuple[RunState, list[Episode], Report]:
         """One rollout and one round of updates. It uses up `state`'s buffers."""
@@ -149,8 +151,7 @@ class Trainer:
         clock = self.clock(state.steps)
         behaviour = self.devices.local_copy(state.learning.behaviour(None))._replace(clock=clock)
         collector, rollout, episodes = self.collector.collect(behaviour, state.collector, pool)
-        lengths = [*collector.tally.lengths.tolist(), *(episode.length for episode in episodes)]
-        self.learner.check_room(max(lengths))
+        self.learner.check_room(collector.tally.longest(episodes))
         due = self.learner.updates_due(
             state.steps, state.rollouts, collector.tally.steps - state.steps
         )
