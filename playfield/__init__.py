@@ -31,12 +31,18 @@ __all__ = [
     "Reinforce",
     "ReplaySettings",
     "RunError",
+    "Snapshot",
     "UsageError",
     "check",
+    "compare",
     "evaluate",
+    "export",
     "load",
     "resume",
+    "suite",
     "train",
+    "tune",
+    "video",
 ]
 
 if TYPE_CHECKING:
@@ -50,15 +56,21 @@ if TYPE_CHECKING:
     from playfield.agents.reinforce import Reinforce
     from playfield.agents.sac import SAC
     from playfield.commands.check import check
+    from playfield.commands.compare import compare
     from playfield.commands.evaluate import evaluate
+    from playfield.commands.export import export
     from playfield.commands.resume import resume
+    from playfield.commands.suite import suite
     from playfield.commands.train import train
+    from playfield.commands.tune import tune
+    from playfield.commands.video import video
     from playfield.envs.jax_envs import JaxEnv
     from playfield.envs.jax_envs.gymnax import Gymnax
     from playfield.envs.settings import EnvSettings
     from playfield.networks.settings import NetworkSettings
     from playfield.replay.settings import ReplaySettings
     from playfield.training.host_settings import HostSettings
+    from playfield.training.loop import Snapshot
 
 # Names load on first use, so that `playfield --help` does not wait for JAX.
 _HOMES = {
@@ -82,10 +94,16 @@ _HOMES = {
     "ReplaySettings": "replay.settings",
     "Policy": "actors.policy",
     "load": "actors.policy",
+    "Snapshot": "training.loop",
     "check": "commands.check",
+    "compare": "commands.compare",
     "evaluate": "commands.evaluate",
+    "export": "commands.export",
     "resume": "commands.resume",
+    "suite": "commands.suite",
     "train": "commands.train",
+    "tune": "commands.tune",
+    "video": "commands.video",
 }
 
 

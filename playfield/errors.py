@@ -1,6 +1,7 @@
 """Failures whose message is written for the user."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -49,3 +50,12 @@ def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> 
     else:
         advice = otherwise or f"Choose from: {', '.join(spellings.values())}."
     return UsageError(f"unknown {kind} {name!r}. {advice}")
+
+
+def require(extra: str, *modules: str) -> None:
+    """Raises, with the command that installs them, if any of an extra's modules is missing."""
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        raise UsageError(
+            f"this needs {' and '.join(missing)}. In Playfield's folder, run: "
+            f'pip install -e ".[{extra}]"'
+        )

@@ -89,6 +89,13 @@ def short_name(reference: str) -> str:
     return re.sub(r"^<|( #\d+)? from Python>$", "", reference.rpartition(":")[2])
 
 
+def portable(value: Any) -> Any:
+    """Code may have moved to another folder, or have been defined again in a notebook."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r'[^"]*/(?=[^"/]*\.py:)| #\d+(?= from Python>)', "", value)
+
+
 def find_class(reference: str, base: type[T], may_import: bool = True) -> type[T]:
     """What cannot or may not be imported is looked for among the classes that are defined."""
     place, name = reference.rpartition(":")[0], short_name(reference)

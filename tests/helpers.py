@@ -8,9 +8,11 @@ import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from playfield.actors.collector import Rollout
+from playfield.actors.policy import Policy
 from playfield.agents import agent_class
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
+from playfield.networks.network import Network
 from playfield.rundir import checkpoints
 from playfield.rundir.folder import RunFolder
 from playfield.timestep import Clock, TimeStep, Trajectory
@@ -27,6 +29,26 @@ def make_trainer(name, env_like, platform=None, fused=False, **tables):
     config = resolve(agent_class(name), source, as_layer(tables))
     kind = FusedTrainer if fused else Trainer
     return kind(config, source.open(config.env), platform)
+
+
+def save_untrained(name, env_like, run="run", **tables):
+    """A run with random weights. It compiles little, and its actions vary with all that it sees."""
+    source, rng = EnvSource.of(env_like), np.random.default_rng(0)
+    config = resolve(agent_class(name), source, as_layer(tables))
+    envs = source.open(config.env)
+    opening, spec = envs.reset(np.arange(envs.num_envs, dtype=np.int32)), envs.spaces.spec
+    network = Network.build(config.network, config.agent.heads(spec), spec, on_cpu=True)
+    params = jax.tree.map(
+        lambda like: np.float32(
+            rng.normal(0, (like.ndim - 0.9) / np.prod(like.shape[:-1]) ** 0.5, like.shape)
+        ),
+        jax.eval_shape(network.init, np.zeros(2, np.uint32)),
+    )
+    network = jax.jit(Network.having_seen)(network, opening.obs)
+    folder = RunFolder(Path(run))
+    folder.write_config(config.as_toml())
+    policy = Policy(config.agent, network, params, envs.spaces, opening.legal is not None)
+    policy.save(folder.policy("last"))
 
 
 def open_envs(env_like, **settings):

@@ -113,7 +113,7 @@ def test_breakout_without_firing_is_cut_at_108_000_frames(monkeypatch):
     recorded = trainer.config.as_toml()["env"]
     assert (recorded["fire_reset"], recorded["max_episode_steps"]) == (False, 27_000)
     policy = trainer.policy(trainer.init())
-    monkeypatch.setattr(policy, "act_on_batch", lambda recall, *_: (recall, None, np.int32([0])))
+    monkeypatch.setattr(policy, "step", lambda recall, *_: (recall, None, np.int32([0])))
     envs = evaluation_envs(EnvSource.of("Breakout"), trainer.config.env, episodes=1)
     infos = spy_on_ale(envs, monkeypatch)
     result = play_episodes(policy, envs, episodes=1, seed=0)

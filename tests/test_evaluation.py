@@ -1,13 +1,24 @@
 """Saved policies, and scoring them."""
 
 import itertools
+import json
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import probes
 import pytest
-from helpers import PROBES, assert_trees_close, events, logged_episodes, make_trainer
+from gymnasium.spaces import Box, Dict, Discrete
+from helpers import (
+    PROBES,
+    assert_trees_close,
+    events,
+    logged_episodes,
+    make_trainer,
+    outcome,
+    save_untrained,
+)
 
 import playfield
 from playfield.actors import evaluation
@@ -129,3 +140,56 @@ def test_a_module_is_trusted_only_where_it_was_trained_with(monkeypatch):
     monkeypatch.chdir("run")
     with pytest.raises(playfield.UsageError, match="If you trust it"):
         playfield.evaluate(".")
+
+
+def test_eval_gives_an_interval_and_on_atari_a_human_normalised_score(run):
+    save_untrained("a2c", "Pong", network={"torso": "mlp", "width": 4})
+    result = json.loads(run("eval run --episodes 3 --json --sample --env.max-episode-steps 150"))
+    half = 4.3027 * np.std(result["returns"], ddof=1) / 3**0.5
+    assert result["interval"] == pytest.approx(
+        [result["mean"] - half, result["mean"] + half], abs=1e-3
+    )
+    assert result["human_normalised"] == pytest.approx((result["mean"] + 20.7) / (14.6 + 20.7))
+
+
+def test_a_batch_acts_as_each_env_would_alone():
+    spaces = (
+        Dict(a=Box(-1, 1, (2,)), b=Discrete(3)),
+        Dict(pick=Discrete(9, start=1), push=Box(0, 1)),
+    )
+    envs = gym.vector.SyncVectorEnv([lambda: probes.Echo(*spaces)] * 3)
+    envs.envs[1].actions.append(None)  # staggers the episodes
+    save_untrained(
+        "a2c", lambda: probes.Echo(*spaces), network={"memory": "gru"}, env={"frame_stack": 2}
+    )
+    together, *alone = (playfield.load("run") for _ in range(4))
+    (observations, _), first, ended = envs.reset(seed=0), np.ones(3, bool), np.zeros(3, bool)
+    for _ in range(12):
+        actions = together.act_batch(observations, first=first)
+        for env, policy in enumerate(alone):
+            if first[env]:
+                policy.reset()
+            own = policy.act({key: part[env] for key, part in observations.items()})
+            assert_trees_close({key: part[env] for key, part in actions.items()}, own, 1e-5)
+        observations, _, terminated, _, _ = envs.step(actions)
+        first, ended = ended, terminated
+    with pytest.raises(playfield.UsageError, match="remembers 3 envs, and got 1"):
+        together.act(spaces[0].sample())
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "jax/CartPole-v1"])
+def test_a_callback_sees_the_curves_and_stops_a_run_that_can_go_on(env):
+    def watch(point):
+        points.append(point)
+        return point.steps >= 2_000
+
+    points = []
+    stopped = train(env, steps=6_000, callback=watch)
+    assert stopped.ending == "stopped"
+    assert 2_000 <= stopped.steps < 3_200
+    assert playfield.resume("run", callback=points.append).ending == "budget"
+    logged = events("run").Scalars("loss/total")
+    assert [point.steps for point in points] == [point.step for point in logged]
+    assert points[0].metrics["loss/total"] == pytest.approx(logged[0].value)
+    train(env, "whole", steps=6_000)
+    assert outcome("run") == outcome("whole")

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from playfield.actors.perception import Recall, Sight, perceive
+from playfield.actors.perception import IN_ORDER, Recall, Sight, perceive
 from playfield.actors.tally import Episode, Tally, stack_rows
 from playfield.agents.base import Agent, ReplayAgent
 from playfield.envs.base import VectorEnv
@@ -15,9 +15,6 @@ from playfield.envs.journal import Journal
 from playfield.errors import Diverged
 from playfield.networks.network import Network
 from playfield.timestep import Array, Clock, TimeStep, Trajectory, Tree
-
-# On a CPU this keeps a small step on one thread. Waking a second takes longer than the step.
-IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class Behaviour(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from playfield import stats
 from playfield.actors.perception import Recall, Sight
 from playfield.actors.policy import Policy
 from playfield.actors.seeds import Stream
@@ -13,6 +14,7 @@ from playfield.actors.tally import Episode, Tally, stack_rows
 from playfield.envs.base import VectorEnv
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvSource
+from playfield.timestep import TimeStep
 
 EPISODE_CAP = 100_000  # steps, for envs with no time limit
 
@@ -22,19 +24,24 @@ class Evaluation:
     returns: list[float]
     lengths: list[int]
     cut: list[bool]  # by a time limit
+    human_normalised: float | None = None  # the mean, where 0 is random play and 1 a human's
 
     @property
     def mean(self) -> float:
         return statistics.fmean(self.returns)
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The mean's 95% interval, which one episode cannot give."""
+        _, low, high = stats.mean(self.returns, fewest=2)
+        return None if low is None or high is None else (low, high)
+
 
 def evaluation_envs(source: EnvSource, training: EnvSettings, episodes: int) -> VectorEnv:
-    """As in training, but every episode ends, and a lost life cannot pass for a game's end."""
+    """As in training, but a lost life cannot pass for a game's end."""
     num_envs = source.protocol.get("num_envs", min(training.num_envs, episodes))
     changes = {"num_envs": num_envs, "life_loss": None}
-    envs = source.open(training.model_copy(update=changes))
-    envs.time_limit = envs.time_limit or EPISODE_CAP
-    return envs
+    return source.open(training.model_copy(update=changes))
 
 
 def play_episodes(
@@ -44,8 +51,13 @@ def play_episodes(
     seed: int,
     greedy: bool = True,
     should_stop: Callable[[], bool] = lambda: False,
+    watch: Callable[[Recall, TimeStep, np.ndarray | None], None] = lambda *_: None,
 ) -> Evaluation | None:
-    """Plays exactly `episodes` episodes, unless `should_stop` interrupts."""
+    """Plays exactly `episodes` episodes, unless `should_stop` interrupts.
+
+    `watch` gets each row with the recall from before it, and the action if one is then taken.
+    """
+    envs.time_limit = envs.time_limit or EPISODE_CAP
     # Each env has a fixed share. Taking the first episodes to end would favour short ones.
     owed = np.bincount(np.arange(episodes) % envs.num_envs, minlength=envs.num_envs)
     finished: list[Episode] = []
@@ -55,13 +67,15 @@ def play_episodes(
     while owed.any():
         if should_stop():
             return None
-        recall, key, action = policy.act_on_batch(recall, Sight.of(timestep), key, greedy)
-        timestep = envs.step(np.asarray(action))
+        after, key, action = policy.step(recall, Sight.of(timestep), key, greedy)
+        watch(recall, timestep, action := np.asarray(action))
+        recall, timestep = after, envs.step(action)
         tally, ended = tally.after(stack_rows([timestep]), envs.final_infos)
         for episode in ended:
             if owed[episode.env]:
                 owed[episode.env] -= 1
                 finished.append(episode)
+    watch(recall, timestep, None)
     return Evaluation(
         [episode.score for episode in finished],
         [episode.length for episode in finished],

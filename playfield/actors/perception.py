@@ -8,6 +8,9 @@ import jax.numpy as jnp
 from playfield.networks.network import Network, Outputs
 from playfield.timestep import Array, TimeStep, Tree
 
+# On a CPU this keeps a small step on one thread. Waking a second takes longer than the step.
+IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
 
 class Recall(NamedTuple):
     frames: Tree  # each part is [B, frame stack, ...], oldest first
@@ -35,6 +38,8 @@ def perceive(
 ) -> tuple[Recall, Outputs]:
     def stacked(frames: Array, frame: Array) -> Array:
         """An episode's first frame fills the stack. Zeros would be outliers once standardised."""
+        if frame.ndim == frames.ndim:  # a caller of `Policy` has stacked them already
+            return frame
         starts = jnp.expand_dims(sight.first, range(1, frames.ndim))
         earlier = jnp.where(starts, frame[:, None], frames[:, 1:])
         return jnp.concatenate([earlier, frame[:, None]], axis=1)

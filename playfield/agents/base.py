@@ -52,6 +52,10 @@ class Agent(Descent):
     ) -> tuple[AgentState, Metrics]:
         """Learns from the newest rollout, unless the agent is one of the kinds below."""
 
+    def preferences(self, outputs: Outputs) -> Array | None:
+        """For videos: how much it likes each value of a lone discrete action."""
+        return None
+
     def check_actions(self, spec: Spec) -> None:
         """Raises `UsageError` if the agent cannot act in such an env."""
 

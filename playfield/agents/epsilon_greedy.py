@@ -18,6 +18,11 @@ class EpsilonGreedy(Agent):
     epsilon_fraction: Share = 0.2
     """The share of the run over which it falls."""
 
+    def idle(self) -> dict[str, str]:
+        if self.epsilon_start != self.epsilon_end:
+            return super().idle()
+        return super().idle() | {"epsilon_fraction": "an epsilon that falls"}
+
     def check_actions(self, spec: Spec) -> None:
         if not spec.is_one_choice:
             kind = "continuous" if spec.amounts else f"{len(spec.choices)} choices at once"
@@ -45,6 +50,9 @@ class EpsilonGreedy(Agent):
 
     def greedy(self, outputs: Outputs) -> Array:
         return self.q(outputs).argmax(-1)
+
+    def preferences(self, outputs: Outputs) -> Array:
+        return self.q(outputs)
 
     def value(self, outputs: Outputs) -> Array:
         return self.q(outputs).max(-1)

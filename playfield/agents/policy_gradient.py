@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from playfield.agents.base import Agent, Metrics, masked_mean, masked_variance
+from playfield.networks.distributions import Categorical
 from playfield.networks.heads import PolicyHead, ValueHead
 from playfield.networks.network import Outputs
 from playfield.settings import Weight
@@ -27,6 +28,10 @@ class PolicyGradient(Agent):
 
     def value(self, outputs: Outputs) -> Array | None:
         return outputs.get("value")
+
+    def preferences(self, outputs: Outputs) -> Array | None:
+        policy = outputs["policy"]
+        return jnp.exp(policy.log_probs) if isinstance(policy, Categorical) else None
 
     def total_loss(
         self, outputs: Outputs, objective: Array, returns: Array, is_step: Array

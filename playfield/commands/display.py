@@ -14,15 +14,16 @@ from rich.table import Column
 from playfield import usercode
 from playfield.agents import agent_name
 from playfield.commands.describe import as_lines, describe
+from playfield.envs import atari
 from playfield.envs.sources import EnvSource
 from playfield.envs.workers import WorkerEnvs
 from playfield.replay.storage import HostStorage
-from playfield.rundir.folder import RunFolder
+from playfield.rundir.folder import SCORE_EPISODES, RunFolder
 from playfield.training import hosts
 from playfield.training.fused import FusedTrainer
 from playfield.training.loop import Result
 from playfield.training.memory_budget import readable
-from playfield.training.monitor import SCORE_EPISODES, Status
+from playfield.training.monitor import Status
 from playfield.training.saver import Restored
 from playfield.training.trainer import Trainer
 from playfield.training.transfer import Transfer
@@ -109,6 +110,7 @@ class Display:
         headline = {
             "score": f"Reached {self._config.run.stop_at_score or 0:g}",
             "plateau": f"No better in {self._config.run.patience} evaluations, so stopped",
+            "stopped": "Stopped by the callback and saved",
             "interrupted": "Interrupted and saved",
         }.get(result.ending, "Finished")
         self._console.print(
@@ -164,11 +166,7 @@ class Display:
         env = self._config.env
         parts = []
         if self._source.is_atari:
-            parts += [
-                f"sticky actions {env.sticky_actions:g}" if env.sticky_actions else "not sticky"
-            ]
-            parts += [f"up to {env.noop_max} no-ops"] if env.noop_max else []
-            parts += ["FIRE at the start"] if env.fire_reset else []
+            parts += atari.describe(env.sticky_actions, env.noop_max, env.fire_reset)
             parts += ["life loss"] if env.life_loss else []
         parts += [usercode.short_name(name) for wrapper in env.wrappers for name in wrapper]
         parts += ["rewards clipped"] if env.clip_rewards else []

@@ -16,8 +16,9 @@ from playfield.errors import UsageError
 from playfield.rundir import trust
 from playfield.rundir.folder import RunFolder
 from playfield.training import hosts, signals
+from playfield.training.clips import Clips
 from playfield.training.fused import FusedTrainer
-from playfield.training.loop import Loop, Result, run_to_the_end
+from playfield.training.loop import Callback, Loop, Result, run_to_the_end
 from playfield.training.monitor import Status
 from playfield.training.recorded import check_same_run, check_same_spaces
 from playfield.training.saver import Saver
@@ -33,6 +34,7 @@ class Launch:
     config: Config
     quiet: bool
     started: float
+    callback: Callback | None = None
     from_record: bool = False  # settings from a run's folder may be a stranger's
     is_of_a_set: bool = False  # whose settings have been checked, and hold for each of its runs
     _has_lock: bool = dataclasses.field(default=False, init=False)
@@ -109,7 +111,16 @@ class Launch:
                 display.say("resumed", "from the start, since no checkpoint had been saved")
 
             stack.enter_context(self.recorded(config))
-            loop = Loop(trainer, folder, saver, judges, interrupted, show)
+            loop = Loop(
+                trainer,
+                folder,
+                saver,
+                judges,
+                interrupted,
+                show,
+                Clips(self.source, config),
+                self.callback,
+            )
             loop.open(state, records, self.started)
             yield stack.enter_context(closing(loop))
 

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from playfield.agents import AGENTS, agent_class
 from playfield.errors import UsageError, unknown
 from playfield.settings import Settings
-from playfield.training.settings import groups
+from playfield.training.settings import GROUPS, groups
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
     def elsewhere(self) -> dict[str, str]:
         """The agents that take each of `train`'s options."""
         owners = collections.defaultdict(list)
-        for name in AGENTS if self.prog.startswith("playfield train") else []:
+        for name in AGENTS if self.get_default("agent") else []:
             for schema in groups(agent_class(name)).values():
                 for key in schema.model_fields:
                     owners[schema.option(key)].append(name)
@@ -38,7 +38,7 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
     def read(self, words: Sequence[str]) -> dict[str, Any]:
-        """The options that were given. Underscores in their names are as good as hyphens."""
+        """The options that were given, as Python's arguments. Underscores will do for hyphens."""
         spelled = []
         for word in words:
             name, equals, value = word.partition("=")
@@ -50,7 +50,11 @@ class Parser(argparse.ArgumentParser):
                         raise UsageError(f"{name} is only for {owners}. {advice}")
                     raise unknown("option", name, self._option_string_actions, advice)
             spelled.append(name + equals + value)
-        return vars(self.parse_args(spelled))
+        given: dict[str, Any] = {}
+        for name, value in vars(self.parse_args(spelled)).items():
+            group, _, key = name.rpartition(".")
+            (given.setdefault(GROUPS.get(group, group), {}) if group else given)[key] = value
+        return given
 
     def add_settings(
         self, schemas: Mapping[str, type[Settings]], preset: Mapping[tuple[str, str], Any] = {}
@@ -71,21 +75,6 @@ class Parser(argparse.ArgumentParser):
                     help=_description(schema, key) + default,
                     **switch,
                 )
-
-
-def take_settings(given: dict[str, Any]) -> dict[tuple[str, str], Any]:
-    """Removes the options of `add_settings`, and returns them by group and key."""
-    return {name.partition(".")[::2]: given.pop(name) for name in list(given) if "." in name}
-
-
-def take_group(given: dict[str, Any], group: str) -> dict[str, Any]:
-    """Removes one group's options, and returns them by key."""
-    prefix = f"{group}."
-    return {
-        name.removeprefix(prefix): given.pop(name)
-        for name in list(given)
-        if name.startswith(prefix)
-    }
 
 
 def _choices(field: FieldInfo) -> str:

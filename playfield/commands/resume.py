@@ -8,7 +8,7 @@ from typing import Any
 from playfield.agents import agent_class
 from playfield.commands.display import say_finished
 from playfield.commands.launch import Launch
-from playfield.commands.seeds import run_seeds
+from playfield.commands.seeds import carry_out
 from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike
 from playfield.errors import UsageError
@@ -17,7 +17,7 @@ from playfield.rundir.folder import RunFolder, read_toml
 from playfield.settings import given
 from playfield.training.host_settings import HostSettings
 from playfield.training.hosts import check_same, connect
-from playfield.training.loop import RULES, Result
+from playfield.training.loop import RULES, Callback, Result
 from playfield.training.recorded import check_same_env, recorded_env
 from playfield.training.settings import RunSettings, as_layer, resolve
 
@@ -30,6 +30,7 @@ def resume(
     env_settings: EnvSettings | Mapping[str, Any] | None = None,
     devices: int | None = None,
     hosts: HostSettings | Mapping[str, Any] | None = None,
+    callback: Callback | None = None,
     quiet: bool = False,
 ) -> Result:
     """Continues a run from its last checkpoint, up to its budget or to a new one of `steps`.
@@ -62,5 +63,5 @@ def resume(
     layer |= as_layer({"env": settings.model_dump(), "devices": devices})
     config = resolve(agent_class(name, trust.may_import(name)), source, layer)
     check_same_env(folder, config)
-    launch = Launch(folder, source, config, quiet, started, from_record=True)
-    return run_seeds(launch) if config.run.seeds else launch.run()
+    launch = Launch(folder, source, config, quiet, started, callback, from_record=True)
+    return carry_out(launch)

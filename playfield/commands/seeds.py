@@ -25,7 +25,12 @@ from playfield.training.monitor import Status
 from playfield.training.trainer import Trainer
 
 
-def run_seeds(launch: Launch) -> Result:
+def carry_out(launch: Launch) -> Result:
+    """One run, or a set."""
+    return _run_seeds(launch) if launch.config.run.seeds else launch.run()
+
+
+def _run_seeds(launch: Launch) -> Result:
     if jax.process_count() > 1:
         raise UsageError("--seeds shares out one machine. Give each host a --seed of its own.")
     run, devices = launch.config.run, devices_here(launch.config.run.devices)
@@ -136,7 +141,7 @@ def _processes(launch: Launch, trainer: Trainer, seeds: int, devices: int) -> in
         usercode.is_importable(name) and (not launch.from_record or trust.may_import(name))
         for name in launch.config.own_classes
     )
-    if not (is_portable and launch.source.opens_anywhere and os.name == "posix"):
+    if launch.callback or not (is_portable and launch.source.opens_anywhere and os.name == "posix"):
         count = 1
     each = trainer.working_bytes + trainer.replay_bytes
     room = memory_budget.device_bytes() * (1 if on_cpu else min(count, devices))

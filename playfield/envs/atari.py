@@ -1,7 +1,9 @@
 """Atari games, through ale-py's C++ vectoriser."""
 
+import csv
 import functools
 import re
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +16,7 @@ from playfield.errors import RunError, UsageError, unknown
 from playfield.timestep import TimeStep
 
 FRAMES_PER_STEP = 4
+LONGEST_GAME = 108_000 // FRAMES_PER_STEP
 # Machado et al. (2018), and the older protocol of Mnih et al. (2015) as RL Zoo runs it.
 STICKY = {"sticky_actions": 0.25, "noop_max": 0, "fire_reset": False, "life_loss": False}
 CLASSIC = {"sticky_actions": 0.0, "noop_max": 30, "fire_reset": True, "life_loss": True}
@@ -21,7 +24,7 @@ _BOTH = {
     "frame_stack": 4,
     "clip_rewards": True,
     "scale_rewards": False,
-    "max_episode_steps": 108_000 // FRAMES_PER_STEP,
+    "max_episode_steps": LONGEST_GAME,
 }
 _ID = re.compile(r"ALE/(?P<sticky>.+)-v5|(?P<classic>.+)NoFrameskip-v4", re.IGNORECASE)
 
@@ -68,6 +71,32 @@ def protocol(env_id: str) -> dict[str, Any]:
     return _BOTH | (STICKY if env_id.startswith("ALE/") else CLASSIC)
 
 
+def describe(sticky_actions: Any, noop_max: Any, fire_reset: Any) -> list[str]:
+    parts = [f"sticky actions {sticky_actions}" if sticky_actions else "not sticky"]
+    parts += [f"up to {noop_max} no-ops"] if noop_max else []
+    return parts + ["FIRE at the start"] * bool(fire_reset)
+
+
+def game_of(env_id: str) -> str:
+    return env_id.removeprefix("ALE/").removesuffix("-v5").removesuffix("NoFrameskip-v4")
+
+
+@functools.cache
+def baselines() -> dict[str, tuple[float, float]]:
+    """The random and human scores on 57 games, as tabulated in DeepMind's dqn_zoo (Apache-2.0)."""
+    names = {rom: game for game, rom in games().items()}
+    table = Path(__file__).with_name("atari_baselines.csv").read_text().splitlines()
+    return {names[rom]: (float(low), float(high)) for rom, low, high in csv.reader(table[1:])}
+
+
+def human_normalised(env_id: str, score: Any) -> Any:
+    """0 for random play and 1 for a human's. None for an env that has no such scores."""
+    if not is_atari(env_id) or game_of(env_id) not in baselines():
+        return None
+    random, human = baselines()[game_of(env_id)]
+    return (score - random) / (human - random)
+
+
 class AtariEnvs:
     """Gives one 84x84 grey frame a step; the actor stacks frames on the device."""
 
@@ -81,12 +110,12 @@ class AtariEnvs:
         )
         self.time_limit = settings.max_episode_steps
         assert self.time_limit is not None  # the protocol is among the settings by now
-        game = env_id.removeprefix("ALE/").removesuffix("-v5").removesuffix("NoFrameskip-v4")
         self.num_envs = settings.num_envs
         self._life_loss = bool(settings.life_loss)
         # ALE's own life options restart the whole game, and its clipping hides the score.
-        self._ale = AtariVectorEnv(
-            games()[game],
+        self.emulator = functools.partial(
+            AtariVectorEnv,
+            games()[game_of(env_id)],
             self.num_envs,
             frameskip=FRAMES_PER_STEP,
             stack_num=1,
@@ -96,6 +125,7 @@ class AtariEnvs:
             max_num_frames_per_episode=self.time_limit * FRAMES_PER_STEP,
             reward_clipping=False,
         )
+        self._ale = self.emulator()
         screen = gym.spaces.Box(0, 255, (84, 84), np.uint8)
         self.spaces = Spaces(screen, self._ale.single_action_space, settings)
         self.final_infos: list[dict[str, float]] = []

@@ -20,6 +20,7 @@ from playfield.errors import UsageError, unknown
 
 CHECKPOINTS = ("last", "best")
 PARTIAL = ".partial-"
+SCORE_EPISODES = 20  # a run's score is the mean of this many
 _LOCK = ".lock"
 
 
@@ -34,7 +35,34 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+@contextlib.contextmanager
+def output_file(path: Path) -> Iterator[Path]:
+    """`replacing`, for a path that the user chose. It is tried before any work is done."""
+    with contextlib.ExitStack() as stack:
+        with writable(path):
+            if path.is_dir():
+                raise UsageError(f"cannot write to {path}: it is a folder.")
+            scratch = stack.enter_context(replacing(path))
+            scratch.touch()
+        yield scratch
+
+
+@contextlib.contextmanager
+def writable(path: Path) -> Iterator[None]:
+    """Around the first write to a path that the user chose."""
+    try:
+        yield
+    except OSError as error:
+        reason = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        raise UsageError(f"cannot write to {path}: {reason}.") from None
+
+
+def as_file_name(label: str) -> str:
+    return re.sub(r"[^\w-]+", "-", label).strip("-")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -64,7 +92,7 @@ class RunFolder:
     def choose(cls, path: str | Path | None, label: str) -> "RunFolder":
         """Where a run will go, or already is. Nothing is written yet."""
         if path is None:
-            stem = re.sub(r"[^\w-]+", "-", label).strip("-") + time.strftime("-%Y%m%d-%H%M%S")
+            stem = as_file_name(label) + time.strftime("-%Y%m%d-%H%M%S")
             names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
             return cls(next(Path("runs", n) for n in names if not Path("runs", n).exists()))
         folder = cls(Path(path).expanduser())
@@ -146,12 +174,11 @@ class RunFolder:
         if link := next((file for file in self.path.rglob("*") if file.is_symlink()), None):
             raise UsageError(f"{link} is a link, and a run is never written through one.")
         lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise UsageError(f"another process is training in {self.path}.") from None
-        except OSError as error:
-            raise UsageError(f"cannot write to {self.path}: {error.strerror}.") from None
+        with writable(self.path):
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise UsageError(f"another process is training in {self.path}.") from None
         try:
             yield
         finally:

@@ -23,6 +23,9 @@ class NoLog:
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         pass
 
+    def image(self, step: int, tag: str, encoded: bytes, size: tuple[int, int]) -> None:
+        pass
+
     def sizes(self) -> dict[str, int]:
         return {}
 
@@ -57,6 +60,10 @@ class RunLog(NoLog):
         points = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(step, summary=Summary(value=points))
         self._episodes.flush()
+
+    def image(self, step: int, tag: str, encoded: bytes, size: tuple[int, int]) -> None:
+        image = Summary.Image(width=size[0], height=size[1], encoded_image_string=encoded)
+        self._write(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def sizes(self) -> dict[str, int]:
         """Of the files, once all that has been logged is on the disk."""

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from playfield.actors.collector import IN_ORDER, ActorState, CollectorState, Rollout
-from playfield.actors.perception import Sight
+from playfield.actors.collector import ActorState, CollectorState, Rollout
+from playfield.actors.perception import IN_ORDER, Sight
 from playfield.actors.seeds import Stream
 from playfield.agents.base import rows_of
 from playfield.envs.jax_envs.batch import FAULTS, Chance, EnvState, JaxEnvs

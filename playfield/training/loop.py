@@ -18,6 +18,7 @@ from playfield.rundir import arrays
 from playfield.rundir.folder import RunFolder, read_toml
 from playfield.rundir.log import NoLog, RunLog
 from playfield.training import hosts
+from playfield.training.clips import Clips
 from playfield.training.judge import Standing, judge
 from playfield.training.monitor import Monitor, Status
 from playfield.training.saver import Saver
@@ -25,8 +26,21 @@ from playfield.training.state import Iteration, RunState
 from playfield.training.trainer import Trainer
 
 SAVE_SECONDS = 120
-Ending = Literal["budget", "score", "plateau", "interrupted", "failed"]
+Ending = Literal["budget", "score", "plateau", "stopped", "interrupted", "failed"]
 RULES = {"score": "stop_at_score", "plateau": "patience"}  # early endings, and their settings
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What a callback sees: one point of the run's curves."""
+
+    seed: int
+    steps: int
+    score: float | None  # the mean of the last 20 episodes
+    metrics: dict[str, float]  # by their tag in TensorBoard
+
+
+Callback = Callable[[Snapshot], bool | None]  # True stops the run
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,8 @@ class Loop:
     evaluation_envs: VectorEnv | None
     interrupted: Callable[[], bool]
     show: Callable[[Status], None]
+    clips: Clips
+    callback: Callback | None
 
     def open(self, state: RunState, records: dict[str, Any], started: float) -> None:
         """`records` are those of the checkpoint that `state` is from, if any."""
@@ -78,8 +94,9 @@ class Loop:
             else NoLog()
         )
         self._monitor = Monitor(
-            self._log, self._settings.log_every, started, records.get("monitor")
+            self._log, self._settings.log_every, started, records.get("monitor"), self._log_point
         )
+        self._is_stopped = False
         self._standing = Standing(**records.get("standing", {}))
         self._saved_step, self._saved_at = state.steps, time.monotonic()
 
@@ -90,8 +107,8 @@ class Loop:
         """Evaluates and saves where that is due. Gives the result once the run has ended."""
         state = self.state
         self._evaluate_if_due(state)
-        is_interrupted, should_save = hosts.anywhere(
-            should_stop or self.interrupted(), self._checkpoint_is_due(state)
+        is_interrupted, self._is_stopped, should_save = hosts.anywhere(
+            should_stop or self.interrupted(), self._is_stopped, self._checkpoint_is_due(state)
         )
         # A run that is interrupted at once still makes one iteration, to have a state.
         if state.rollouts and (ending := self._ending(state, is_interrupted)):
@@ -105,7 +122,11 @@ class Loop:
         steps, settings = self.state.steps, self._settings
         if settings.stop_at_score is not None:
             return steps + 1
-        periods = settings.eval_every, settings.checkpoint_every
+        periods = (
+            settings.eval_every,
+            settings.checkpoint_every,
+            self.callback and settings.log_every,
+        )
         return min(
             [settings.steps, *((steps // period + 1) * period for period in periods if period)]
         )
@@ -134,7 +155,14 @@ class Loop:
             return "interrupted"
         if patience and self._standing.since_best >= patience:
             return "plateau"
-        return self._goal_reached(state) or ("interrupted" if is_interrupted else None)
+        early: Ending | None = "stopped" if self._is_stopped else None
+        return self._goal_reached(state) or ("interrupted" if is_interrupted else early)
+
+    def _log_point(self, steps: int, values: dict[str, float]) -> None:
+        self._log.scalars(steps, values)
+        if self.callback and hosts.is_leader():
+            snapshot = Snapshot(self._settings.seed, steps, self._monitor.status().score, values)
+            self._is_stopped |= bool(self.callback(snapshot))
 
     def _goal_reached(self, state: RunState) -> Ending | None:
         target = self._settings.stop_at_score
@@ -162,7 +190,8 @@ class Loop:
                 self.interrupted,
             )
             if points and hosts.is_leader():
-                self._log.scalars(state.steps, points)
+                self._log_point(state.steps, points)
+                self.clips.add(self.trainer.policy(state), self._log, state.steps)
                 # The file is asked, since it may be newer than the checkpoint that was restored.
                 best = self.folder.policy("best")
                 if not best.exists() or points["eval/return"] >= _score_in(best):
@@ -196,7 +225,10 @@ class Loop:
             raise Diverged("a weight", state.steps)
 
     def _finish(self, state: RunState, ending: Ending) -> Result:
-        if ending != "interrupted":  # which would leave a point that an unbroken run lacks
+        if ending not in (
+            "stopped",
+            "interrupted",
+        ):  # it would leave a point that an unbroken run lacks
             self._monitor.flush()
         self._checkpoint(state)
         return self._summarise(ending)

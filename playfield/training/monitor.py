@@ -5,7 +5,7 @@ import contextlib
 import math
 import statistics
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,10 +13,9 @@ import jax
 
 from playfield.actors.tally import Episode
 from playfield.errors import Diverged
+from playfield.rundir.folder import SCORE_EPISODES
 from playfield.rundir.log import NoLog
 from playfield.training.learners import Report
-
-SCORE_EPISODES = 20
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,16 @@ class Monitor:
     """Reads each iteration's report only after the next, by when the device has finished it."""
 
     def __init__(
-        self, log: NoLog, log_every: int, started: float, saved: dict[str, Any] | None
+        self,
+        log: NoLog,
+        log_every: int,
+        started: float,
+        saved: dict[str, Any] | None,
+        on_point: Callable[[int, dict[str, float]], None],
     ) -> None:
         """`saved` is the `state` of the monitor that this one goes on from."""
         saved = saved or {}
-        self._log, self._log_every = log, log_every
+        self._log, self._log_every, self._on_point = log, log_every, on_point
         self._started = started - saved.get("seconds", 0)
         self._scores = collections.deque(saved.get("scores", []), maxlen=SCORE_EPISODES)
         self._episode_count, self._updates = saved.get("episodes", 0), saved.get("updates", 0)
@@ -164,7 +168,7 @@ class Monitor:
         if self.is_timed:
             since = max(self._last_point, self._timed_from)
             values["speed/steps_per_second"] = self._now.speed_since(since)
-        self._log.scalars(self._now.steps, values)
         self._last_point = self._now
         self._sums.clear()
         self._counts.clear()
+        self._on_point(self._now.steps, values)

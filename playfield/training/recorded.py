@@ -1,7 +1,6 @@
 """What a run has recorded: opening its env safely, and holding later settings against it."""
 
 import contextlib
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,7 @@ from playfield.envs.spaces import Spaces
 from playfield.errors import UsageError
 from playfield.rundir import arrays, trust
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.training.settings import Config, Layer, as_layer, dotted, env_code, groups
-
-# These change how a run is carried out, and none of its results.
-FREE = {
-    ("", "checkpoint_every"),
-    ("", "threaded"),
-    ("env", "workers"),
-    ("env", "timeout"),
-    ("env", "resume"),
-    ("replay", "storage"),
-}
+from playfield.training.settings import FREE, Config, Layer, as_layer, dotted, env_code, groups
 
 
 def recorded_env(
@@ -103,16 +92,9 @@ def _refuse_differences(
         f"{dotted(*place)} is {recorded.get(place, 'not set')} there, and "
         f"{wanted.get(place, 'not set')} here"
         for place in sorted((recorded.keys() | wanted.keys()) - free)
-        if _portable(recorded.get(place)) != _portable(wanted.get(place))
+        if usercode.portable(recorded.get(place)) != usercode.portable(wanted.get(place))
     ]
     if differences:
         raise UsageError(
             f"{folder.path} holds a run with other settings: {'; '.join(differences[:5])}. {advice}"
         )
-
-
-def _portable(value: Any) -> Any:
-    """Code may have moved to another folder, or have been defined again in a notebook."""
-    if not isinstance(value, str):
-        return value
-    return re.sub(r'[^"]*/(?=[^"/]*\.py:)| #\d+(?= from Python>)', "", value)

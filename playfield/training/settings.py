@@ -22,7 +22,25 @@ from playfield.settings import ALLOW_EXPONENT, Count, Settings, Whole
 if TYPE_CHECKING:
     from playfield.agents.base import Agent
 
+PRESETS = Path(__file__).with_name("presets")
 Layer = dict[tuple[str, str], Any]  # values by group and key; the run's own group is ""
+# The keyword by which Python passes each group.
+GROUPS = {
+    "agent": "agent_settings",
+    "env": "env_settings",
+    "network": "network",
+    "replay": "replay",
+}
+# These change how a run is carried out, and none of its results.
+FREE = {
+    ("", "checkpoint_every"),
+    ("", "clip_steps"),
+    ("", "threaded"),
+    ("env", "workers"),
+    ("env", "timeout"),
+    ("env", "resume"),
+    ("replay", "storage"),
+}
 
 
 class RunSettings(Settings):
@@ -42,6 +60,8 @@ class RunSettings(Settings):
     """Steps between evaluations, which keep the best policy; 0 is never."""
     eval_episodes: Count = 10
     """Episodes in each of those evaluations."""
+    clip_steps: Annotated[Whole, Field(le=2_000)] = 0
+    """With each evaluation, show this many steps of play in TensorBoard."""
     patience: Count | None = None
     """Stop after this many evaluations in a row that do not beat the best."""
     checkpoint_every: Annotated[int, Field(ge=1), ALLOW_EXPONENT] | None = None
@@ -118,14 +138,27 @@ def as_layer(tables: Mapping[str, Any]) -> Layer:
     return layer
 
 
+def as_tables(layer: Layer) -> dict[str, Any]:
+    """The inverse of `as_layer`."""
+    tables: dict[str, Any] = {}
+    for (group, key), value in layer.items():
+        (tables.setdefault(group, {}) if group else tables)[key] = value
+    return tables
+
+
 def read_layer(path: Path, agent: str) -> Layer:
     """A settings file. One that a run recorded may be used with another env."""
     layer = as_layer(read_toml(path))
     recorded_agent = layer.pop(("agent", "name"), agent)
     if usercode.short_name(str(recorded_agent)) != usercode.short_name(agent):
         raise UsageError(f"{path} holds settings for {recorded_agent}, not for {agent}.")
-    # What the recorded id stood for is left to the id that is given now.
-    implied = as_layer({"env": EnvSource(str(layer.pop(("env", "id"), ""))).protocol})
+    return without_env_id(layer)
+
+
+def without_env_id(layer: Layer) -> Layer:
+    """What the id stood for goes with it, and is left to whichever id is given next."""
+    env_id = str(layer.get(("env", "id"), ""))
+    implied = as_layer({"env": EnvSource(env_id).protocol | {"id": env_id}})
     return {place: value for place, value in layer.items() if (place, value) not in implied.items()}
 
 
@@ -133,7 +166,7 @@ def presets(agent: str, kind: str) -> dict[str, Layer]:
     """An agent's presets for one kind of env. The first is the default."""
     if agent not in AGENTS:
         return {"fast": {}}
-    tables = read_toml(Path(__file__).with_name("presets") / f"{agent}.toml")
+    tables = read_toml(PRESETS / f"{agent}.toml")
     always = as_layer(tables.get("always", {}))
     found: dict[str, Layer] = {}
     for name, table in (
@@ -177,7 +210,7 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
         parsed[group or "run"] = settings.without(settings.idle(), chosen)
     config = Config(source.id, typed=frozenset(chosen), **parsed)
     if not config.run.eval_every:
-        config.run.refuse(["patience"], "needs --eval-every")
+        config.run.refuse(["patience", "clip_steps"], "needs --eval-every")
     if not config.run.init_from:
         config.run.refuse(["freeze_torso"], "needs --init-from")
     if source.built is not None:

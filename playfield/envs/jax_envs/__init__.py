@@ -35,6 +35,10 @@ class JaxEnv(ABC):
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Tree, Tree, Array, Array]:
         """The next state, its observation, the reward, and whether the episode has terminated."""
 
+    def render(self, state: Tree) -> Array | None:
+        """A picture for videos, as [height, width, 3] bytes. It is not traced."""
+        return None
+
 
 def is_named(env_id: str) -> bool:
     return ":" not in env_id and env_id.startswith(("jax/", "gymnax/"))

@@ -1,16 +1,15 @@
 """Many copies of a JAX env, as pure functions and as a `VectorEnv` around those."""
 
-import collections
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from playfield.envs import nesting
 from playfield.envs.jax_envs import JaxEnv
 from playfield.envs.settings import EnvSettings
 from playfield.envs.spaces import Spaces, mask_in
+from playfield.envs.traced import encoded, shaped
 from playfield.errors import RunError, UsageError
 from playfield.timestep import Array, TimeStep, Tree
 from playfield.usercode import users_code
@@ -43,10 +42,10 @@ class JaxEnvs:
     reseed_period: int | None = None
 
     def __init__(self, env: JaxEnv, settings: EnvSettings) -> None:
-        settings.refuse(["wrappers", "workers", "resize"], "is not for JAX envs")
+        settings.refuse(["wrappers", "workers"], "is not for JAX envs")
         with users_code("the env"):
             self.spaces = Spaces(env.observation_space, env.action_space, settings)
-        self._env, self.num_envs = env, settings.num_envs
+        self.env, self.num_envs = env, settings.num_envs
         self.time_limit = settings.max_episode_steps or env.max_episode_steps
         self.final_infos: list[dict[str, float]] = []
         self._start, self._step_once = jax.jit(self.start), jax.jit(self._whole_step)
@@ -112,7 +111,7 @@ class JaxEnvs:
     def _chance(self, seed: Array, row: Array) -> Chance:
         reset_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed), row))
         with users_code("the env's reset"):
-            own, obs = _unpacked(self._env.reset(reset_key), "reset", "state", "observation")
+            own, obs = _unpacked(self.env.reset(reset_key), "reset", "state", "observation")
         # Python's numbers are weakly typed, and a compiled loop's types must stay the same.
         own = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), own)
         return Chance(jax.random.key_data(key), own, self._timestep(obs, 0, False, False, True))
@@ -122,7 +121,7 @@ class JaxEnvs:
     ) -> tuple[EnvState, TimeStep]:
         with users_code("the env's step"):
             key = jax.random.wrap_key_data(chance.key)
-            result = self._env.step(state.own, self.spaces.actions.decode_traced(action), key)
+            result = self.env.step(state.own, self.spaces.actions.decode_traced(action), key)
         own, obs, reward, ended = _unpacked(
             result, "step", "state", "observation", "reward", "terminated"
         )
@@ -151,7 +150,7 @@ class JaxEnvs:
     def _timestep(
         self, obs: Tree, reward: Array, ended: Array, is_cut: Array, first: bool
     ) -> TimeStep:
-        if (ended := _shaped(ended, (), "terminated")).dtype.kind == "f":
+        if (ended := shaped(ended, (), "terminated")).dtype.kind == "f":
             raise UsageError(
                 "terminated is a float. A JAX env's step returns (state, observation, reward, "
                 "terminated), and the last is a bool."
@@ -160,38 +159,16 @@ class JaxEnvs:
         legal = mask_in(obs) if self.spaces.takes_masks else None
         if legal is not None:  # at a terminal state, where nothing is chosen, all is legal
             legal = (
-                _shaped(legal, (sum(self.spaces.spec.choices),), "the action mask") != 0
+                shaped(legal, (sum(self.spaces.spec.choices),), "the action mask") != 0
             ) | ended
-        reward = _shaped(reward, (), "the reward").astype(jnp.float32)
+        reward = shaped(reward, (), "the reward").astype(jnp.float32)
         discount = (~ended).astype(jnp.float32)
         return TimeStep(
-            self._encoded(obs), reward, discount, jnp.bool(first), ended | is_cut, legal
+            encoded(self.spaces, obs), reward, discount, jnp.bool(first), ended | is_cut, legal
         )
-
-    def _encoded(self, obs: Tree) -> dict[str, Array]:
-        space, pieces = self.spaces.observations.space, collections.defaultdict(list)
-        for part in self.spaces.observations.parts:
-            try:
-                value = nesting.pick(space, obs, part.path, "observation")
-            except ValueError as error:
-                raise UsageError(f"{error}.") from None
-            pieces[part.name].append(part.convert(_shaped(value, part.shape, part.label)))
-        return {
-            name: jnp.concatenate(pieces[name]).astype(dtype)
-            for name, (_, dtype) in self.spaces.spec.inputs.items()
-        }
 
 
 def _unpacked(result: Tree, method: str, *names: str) -> Tree:
     if not isinstance(result, tuple) or len(result) != len(names):
         raise UsageError(f"a JAX env's {method} must return ({', '.join(names)}).")
     return result
-
-
-def _shaped(value: Array, shape: tuple[int, ...], label: str) -> Array:
-    """A lone number will do for an array of one."""
-    with users_code(f"reading {label}"):
-        array = jnp.asarray(value)
-    if array.shape != shape and not array.size == np.prod(shape) == 1:
-        raise UsageError(f"{label} has the shape {array.shape}, not {shape}.")
-    return array.reshape(shape)

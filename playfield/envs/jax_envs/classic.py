@@ -1,11 +1,15 @@
 """Classic control, with the constants, spaces and time limits of Gymnasium's envs."""
 
+import functools
+from typing import Any
+
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from playfield.envs.jax_envs import JaxEnv
+from playfield.envs.jax_envs import BUILT_IN, JaxEnv
 from playfield.timestep import Array
 
 Step = tuple[Array, Array, Array, Array]
@@ -19,7 +23,21 @@ def _wrapped(angle: Array) -> Array:
     return (angle + jnp.pi) % (2 * jnp.pi) - jnp.pi
 
 
-class CartPole(JaxEnv):
+class Classic(JaxEnv):
+    """Its state is that of Gymnasium's env, which can therefore draw it."""
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        ids = {place.partition(":")[2]: name for name, place in BUILT_IN.items()}
+        name = next(ids[kind.__name__] for kind in type(self).__mro__ if kind.__name__ in ids)
+        return gym.make(name.removeprefix("jax/"), render_mode="rgb_array").unwrapped
+
+    def render(self, state: Array) -> Array:
+        self._twin.state, self._twin.last_u = state, None
+        return self._twin.render()
+
+
+class CartPole(Classic):
     """Barto, Sutton and Anderson (1983)."""
 
     TRACK, TILT = 2.4, np.radians(12)
@@ -42,7 +60,7 @@ class CartPole(JaxEnv):
         return state, state, 1.0, (abs(state[0]) > self.TRACK) | (abs(state[2]) > self.TILT)
 
 
-class Acrobot(JaxEnv):
+class Acrobot(Classic):
     """Sutton (1996), with the equations of Sutton and Barto's book."""
 
     FASTEST = np.array([4 * np.pi, 9 * np.pi], np.float32)
@@ -82,7 +100,7 @@ class Acrobot(JaxEnv):
         return jnp.array([*sides, *state[2:]])
 
 
-class Pendulum(JaxEnv):
+class Pendulum(Classic):
     observation_space = _within(1, 1, 8)
     action_space = _within(2)
     max_episode_steps = 200
@@ -102,7 +120,7 @@ class Pendulum(JaxEnv):
         return jnp.array([jnp.cos(state[0]), jnp.sin(state[0]), state[1]])
 
 
-class MountainCar(JaxEnv):
+class MountainCar(Classic):
     """Moore (1990)."""
 
     observation_space = Box(np.array([-1.2, -0.07], np.float32), np.array([0.6, 0.07], np.float32))

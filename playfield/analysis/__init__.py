@@ -1,0 +1,1 @@
+"""Many runs side by side: their scores, statistics, tables and plots."""
