@@ -4,7 +4,7 @@ import argparse
 import functools
 import sys
 
-from timing import compare, peer_speed, playfield_speed
+from timing import compare, peer_figure, playfield_speed
 
 PLAIN = "--env.scale-rewards false --network.standardise false --network.width 64"
 # As in rejax_peer.py: the options, and the steps timed for one seed.
@@ -47,7 +47,7 @@ def main() -> None:
         ]
         ours = functools.partial(playfield_speed, agent, "jax/CartPole-v1", *words)
         theirs = functools.partial(
-            peer_speed, given.peer_python, "rejax_peer.py", agent, seeds, str(steps)
+            peer_figure, given.peer_python, "rejax_peer.py", agent, seeds, str(steps)
         )
         print(f"| {agent} | {seeds} | {compare(ours, theirs, given.repeats)} |", flush=True)
 

@@ -6,18 +6,13 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from timing import compare
+from timing import compare, make_trainer
 
-from playfield import DQN
 from playfield.envs.sources import EnvSource
-from playfield.training.settings import as_layer, resolve
-from playfield.training.trainer import Trainer
 
 
 def updates_per_second(env: str, prioritised: bool, updates: int) -> Callable[[], float]:
-    source, replay = EnvSource.of(env), {"capacity": 1_000_000, "prioritised": prioritised}
-    config = resolve(DQN, source, as_layer({"replay": replay}))
-    trainer = Trainer(config, source.open(config.env))
+    trainer = make_trainer("dqn", env, replay={"capacity": 1_000_000, "prioritised": prioritised})
     state, clock = trainer.init(), trainer.clock(0)
     learning = state.learning
     _, rollout, _ = trainer.collector.collect(learning.behaviour(clock), state.collector)
@@ -26,7 +21,7 @@ def updates_per_second(env: str, prioritised: bool, updates: int) -> Callable[[]
         return trainer.learn(learning, rollout, clock, np.int32(0))[0]
 
     # One real rollout, stored until the ring is full.
-    rollouts = trainer.ring.length // config.agent.rollout_length + 1
+    rollouts = trainer.ring.length // trainer.config.agent.rollout_length + 1
     learning = jax.jit(
         lambda start: jax.lax.fori_loop(0, rollouts, learn, start), donate_argnums=0
     )(learning)

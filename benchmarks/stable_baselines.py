@@ -1,18 +1,18 @@
-"""Prints a peer's steps/s for LIBRARY AGENT ENV STEPS, at RL Zoo's settings.
+"""Runs one of the functions below on its arguments, at RL Zoo's settings, and prints the figure.
 
-LIBRARY is stable_baselines3, sb3_contrib or sbx, and ENV is an Atari game or CartPole-v1.
+A library is stable_baselines3, sb3_contrib or sbx, and an env is an Atari game or CartPole-v1.
 """
 
 import importlib
 import sys
 import time
+import timeit
 from typing import Any
 
-import ale_py
 import gymnasium as gym
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import VecFrameStack
 
 
 def falling(start: float) -> Any:
@@ -41,6 +41,9 @@ ATARI: dict[str, dict[str, Any]] = {
     },
     "qrdqn": {"buffer_size": 100_000, "learning_starts": 0, "exploration_fraction": 0.025},
 }
+ATARI["ppo-lstm"] = ATARI["ppo"] | {
+    "policy_kwargs": {"enable_critic_lstm": False, "shared_lstm": True, "lstm_hidden_size": 128}
+}
 CARTPOLE: dict[str, dict[str, Any]] = {
     "ppo": {
         "n_steps": 32,
@@ -68,21 +71,46 @@ CARTPOLE: dict[str, dict[str, Any]] = {
 CARTPOLE["qrdqn"] = CARTPOLE["dqn"] | {"policy_kwargs": {"net_arch": [256, 256], "n_quantiles": 10}}
 
 
-def main(library: str, agent: str, env: str, steps: int) -> None:
-    gym.register_envs(ale_py)
-    kind = getattr(importlib.import_module(library), agent.upper())
+def make(library: str, agent: str, env: str, seed: int = 0) -> Any:
+    name = "RecurrentPPO" if agent == "ppo-lstm" else agent.upper()
+    kind = getattr(importlib.import_module(library), name)
     if env == "CartPole-v1":
-        envs: VecEnv = make_vec_env(env, 1 if agent.endswith("dqn") else 8, seed=0)
-        model = kind("MlpPolicy", envs, **CARTPOLE[agent])
-    else:
-        envs = VecFrameStack(make_atari_env(env, {"ppo": 8, "a2c": 16}.get(agent, 1), seed=0), 4)
-        model = kind("CnnPolicy", envs, **ATARI[agent])
-    # At least one iteration is left out, as it is for Playfield, and with it all compilation.
+        envs = make_vec_env(env, 1 if agent.endswith("dqn") else 8, seed=seed)
+        return kind("MlpPolicy", envs, seed=seed, **CARTPOLE[agent])
+    gym.register_envs(importlib.import_module("ale_py"))
+    games = make_atari_env(env, {"ppo": 8, "ppo-lstm": 8, "a2c": 16}.get(agent, 1), seed=seed)
+    policy = "CnnLstmPolicy" if agent == "ppo-lstm" else "CnnPolicy"
+    return kind(policy, VecFrameStack(games, 4), **ATARI[agent])
+
+
+def speed(library: str, agent: str, env: str, steps: str) -> float:
+    """Steps/s. At least one iteration is left out, as for Playfield, and with it compilation."""
+    model = make(library, agent, env)
     model.learn(600 if env == "CartPole-v1" else 80)
     before, started = model.num_timesteps, time.monotonic()
-    model.learn(steps, reset_num_timesteps=False)
-    print((model.num_timesteps - before) / (time.monotonic() - started))
+    model.learn(int(steps), reset_num_timesteps=False)
+    return (model.num_timesteps - before) / (time.monotonic() - started)
+
+
+def solve(library: str, seed: str) -> float:
+    """The steps until PPO's last 20 episodes of CartPole average 475."""
+    model = make(library, "ppo", "CartPole-v1", int(seed))
+
+    def goes_on(*_: Any) -> bool:
+        recent = list(model.ep_info_buffer)[-20:]
+        return sum(episode["r"] for episode in recent) < 20 * 475
+
+    return model.learn(100_000, callback=goes_on).num_timesteps
+
+
+def predict(env: str) -> float:
+    """Calls a second, on one observation."""
+    model = make("stable_baselines3", "ppo", env)
+    observation = model.get_env().reset()[0]
+    return 200 / min(
+        timeit.repeat(lambda: model.predict(observation, deterministic=True), number=200)
+    )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]))
+    print({"speed": speed, "solve": solve, "predict": predict}[sys.argv[1]](*sys.argv[2:]))

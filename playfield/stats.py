@@ -3,6 +3,7 @@
 Those over several games are from Agarwal et al. (2021). They take the scores of each game's runs.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,8 +21,13 @@ class Estimate(NamedTuple):
     high: float | None = None
 
     def __str__(self) -> str:
-        value, low, high = (part is not None and readable(part) for part in self)
-        return f"{value} ({low} to {high})" if low else f"{value}"
+        if self.low is None or self.high is None:
+            return readable(self.value)
+        numbers = self.value, self.low, self.high
+        value, low, high = map(readable, numbers)
+        if low == high and not math.isclose(self.low, self.high):
+            value, low, high = (f"{number:,.8g}" for number in numbers)
+        return f"{value} ({low} to {high})"
 
 
 def readable(number: float) -> str:

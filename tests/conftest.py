@@ -7,7 +7,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from playfield.commands.main import main
+from playfield.commands.main import status_of
 
 # The tests' programs are tiny, so most of their time would go to compiling them well.
 flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
@@ -39,7 +39,7 @@ def run(capsys):
     """Runs a command line, and returns its output, or its errors if it is meant to fail."""
 
     def run(line, status=0):
-        code = main(shlex.split(line))
+        code = status_of(shlex.split(line))
         printed = capsys.readouterr()
         assert code == status, printed.err
         return printed.err if status else printed.out

@@ -13,7 +13,7 @@ from helpers import PROBES, events, logged_episodes
 
 import playfield
 from playfield.agents import AGENTS
-from playfield.commands.main import main
+from playfield.commands.main import status_of
 
 TRAIN_PY = Path(__file__).parents[1] / "train.py"
 SHARED_TAGS = {
@@ -44,7 +44,7 @@ def test_help_does_not_import_jax(words):
 
 def test_an_agents_help_and_the_listing(run, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main(["train", "dqn", "--help"])
+        status_of(["train", "dqn", "--help"])
     assert "--agent.target-period" in capsys.readouterr().out
     assert {*AGENTS, "published,", "Pong", "Zaxxon"} <= set(run("list").split())
 

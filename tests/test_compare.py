@@ -198,3 +198,13 @@ def test_a_suite_resumes_where_it_stopped_and_ends_in_a_comparison(run):
     assert [(row["env"], row["unfinished"]) for row in table["groups"]] == [
         (env, 0) for env in envs
     ]
+
+
+def test_namesakes_are_kept_apart_and_failures_are_named(run):
+    fake("runs/easy", 100, "easy/env.py:Maze")
+    fake("runs/hard", 0, "hard/env.py:Maze", seed=1)
+    fake("runs/nan", 0, "hard/env.py:Maze", seed=2).write_summary({"ending": "failed"})
+    comparison = playfield.compare("runs")
+    assert [group.scores.tolist() for group in comparison.groups] == [[100], [0]]
+    assert any("Failed" in note and "nan" in note for note in comparison.notes)
+    assert playfield.compare("runs/easy").groups[0].task.env == "env.py:Maze"

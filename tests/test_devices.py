@@ -34,8 +34,8 @@ import os
 import shlex, sys
 import jax
 jax.config.update("jax_num_cpu_devices", 2)
-from playfield.commands.main import main
-print([main(shlex.split(line)) for line in sys.argv[1:]])
+from playfield.commands.main import status_of
+print([status_of(shlex.split(line)) for line in sys.argv[1:]])
 """
 
 

@@ -193,3 +193,10 @@ def test_a_callback_sees_the_curves_and_stops_a_run_that_can_go_on(env):
     assert points[0].metrics["loss/total"] == pytest.approx(logged[0].value)
     train(env, "whole", steps=6_000)
     assert outcome("run") == outcome("whole")
+
+
+def test_a_callback_that_raises_loses_nothing_and_only_true_stops():
+    with pytest.raises(KeyError, match="typo"):
+        train("CartPole-v1", steps=6_000, callback=lambda point: point.metrics["typo"])
+    assert playfield.load("run").act([0, 0, 0, 0]) in (0, 1)
+    assert playfield.resume("run", callback=lambda point: 17).ending == "budget"

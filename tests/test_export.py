@@ -95,7 +95,7 @@ SMALL = {"memory_size": 8, "layer_norm": True}
         (
             "iqn",
             (VECTOR, Discrete(50)),
-            {"network": SMALL | {"memory": "gru"}, "agent": {"rescale_values": True}},
+            {"network": {"memory": "gru"}, "agent": {"rescale_values": True}},
         ),
         ("a2c", (Box(0, 1, (9, 9, 2)), Box(-1, 1, ())), {"network": {"torso": "resnet"}}),
         ("a2c", (Box(0, 1, (9, 9, 2)), Box(-1, 1, ())), {"network": {"torso": Pooled}}),
@@ -116,7 +116,7 @@ def test_the_command_gives_a_batch_and_failures_leave_no_file(run, monkeypatch):
     save_untrained("a2c", "CartPole-v1")
     assert "observation: float32 [5, 4]" in run("export run --out new/five.onnx --batch-size 5")
     observations = gym.make_vec("CartPole-v1", 5).reset(seed=0)[0]
-    (actions,) = onnxruntime.InferenceSession("new/five.onnx").run(
+    actions, _ = onnxruntime.InferenceSession("new/five.onnx").run(
         None, {"observation": observations}
     )
     assert actions.tolist() == playfield.load("run").act_batch(observations).tolist()

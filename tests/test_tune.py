@@ -1,5 +1,6 @@
 """Searches. Where only the search is on trial, a noisy formula stands in for training."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
@@ -67,7 +69,11 @@ def test_a_real_effect_is_found_with_pruning_and_past_failures(formula, capsys):
     playfield.tune("a2c", "CartPole-v1", space=SPACE, trials=10)
     verdict = playfield.tune("a2c", "CartPole-v1", space=SPACE, trials=30)
     printed = capsys.readouterr().out
-    assert (printed.count("Trial "), "pruned" in printed, "diverged" in printed) == (30, True, True)
+    assert (
+        len(re.findall(r"Trial \d+:", printed)),
+        "pruned" in printed,
+        "diverged" in printed,
+    ) == (30, True, True)
     assert len({gamma for gamma, _ in trained}) == 31
     assert len(trained) < 3 * 30
     assert verdict.settings["agent.gamma"] == pytest.approx(0.7, abs=0.03)
@@ -144,3 +150,24 @@ def test_a_real_search_writes_a_config_that_repeats_the_winner(run, monkeypatch)
     run("train a2c CartPole-v1 --config s/best.toml --seed 4 --run-dir again")
     again, confirmed = (playfield.compare(path).groups[0] for path in ("again", "s/trial-0-x3"))
     assert again.scores[0] == confirmed.scores[2]
+
+
+def test_untuned_settings_may_diverge_and_a_foreign_trial_is_refused(formula):
+    def truth(gamma):
+        if gamma == 0.99:
+            raise Diverged("a weight", 1)
+        return 0
+
+    formula(truth)
+    options = {"space": SPACE, "trials": 1, "study_dir": "s"}
+    assert "untuned  diverged" in str(playfield.tune("a2c", "CartPole-v1", **options))
+    storage = optuna.storages.JournalStorage(
+        optuna.storages.journal.JournalFileBackend("s/study.log")
+    )
+    torso = {"network.torso": optuna.distributions.CategoricalDistribution(["theirs.py:T"])}
+    trial = optuna.create_trial(
+        value=99, params={"network.torso": "theirs.py:T"}, distributions=torso
+    )
+    optuna.load_study(study_name="playfield", storage=storage).add_trial(trial)
+    with pytest.raises(playfield.RunError, match="not in the space"):
+        playfield.tune("a2c", "CartPole-v1", **options)

@@ -70,7 +70,7 @@ class Policy:
 
     def value(self, observation: Any, *, mask: Any = None) -> float:
         """The discounted return expected from here. Leaves the memory as it is."""
-        value = self.thoughts(*self._inputs([observation], [mask], False)).value
+        value = self.thoughts(*self.inputs([observation], [mask], False)).value
         if value is None:
             raise UsageError("this policy has no critic, so it has no value.")
         return float(np.asarray(value)[0])
@@ -104,7 +104,7 @@ class Policy:
     def _act(
         self, observations: Sequence[Any], masks: Sequence[Any], first: Any, greedy: bool
     ) -> Sequence[Any]:
-        recall, sight = self._inputs(observations, masks, first)
+        recall, sight = self.inputs(observations, masks, first)
         if self.masked and sight.legal is None:
             raise UsageError(
                 "this policy was trained with action masks, and could act illegally without one. "
@@ -115,7 +115,7 @@ class Policy:
             self._recall, self._count = recall, len(observations)
         return self.spaces.actions.decode(np.asarray(action))
 
-    def _inputs(
+    def inputs(
         self, observations: Sequence[Any], masks: Sequence[Any], first: Any
     ) -> tuple[Recall, Sight]:
         count, legal = len(observations), None
@@ -161,7 +161,7 @@ def load(run: str | Path, checkpoint: Literal["last", "best"] = "last") -> Polic
     saved = jax.device_put(saved)
     agent = agent_class(data["agent"], trust.may_import(data["agent"]))(**data["agent_settings"])
     spaces = Spaces.from_data(data["spaces"])
-    settings = NetworkSettings(**data["network"])
+    settings = NetworkSettings(**data["network"] | {"precision": "float32"})
     on_cpu = jax.default_backend() == "cpu"
     network = Network.build(
         settings, agent.heads(spaces.spec), spaces.spec, on_cpu, trust.may_import(settings.torso)
@@ -190,10 +190,9 @@ class _Programs:
 
     def __init__(self, agent: Agent, structure: Any) -> None:
         self._agent, self._joined = agent, structure.unflatten
-        self.choose, self.sample, self.think = (
-            jax.jit(method, compiler_options=IN_ORDER)
-            for method in (self._choose, self._sample, self._think)
-        )
+        self.choose = jax.jit(self._choose, compiler_options=IN_ORDER)
+        self.sample = jax.jit(self._sample, compiler_options=IN_ORDER)
+        self.think = jax.jit(self._think)
 
     def _choose(self, weights: list[Array], recall: Recall, sight: Sight) -> tuple[Recall, Array]:
         network, params = self._joined(weights)

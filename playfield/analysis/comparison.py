@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from playfield import stats, usercode
+from playfield.analysis.labels import labels, short_tasks
 from playfield.analysis.runs import Run, Task, read_run
 from playfield.envs import atari
 from playfield.errors import UsageError
 from playfield.rundir.folder import RunFolder
 from playfield.stats import FEWEST_SEEDS, Estimate
-from playfield.training.settings import Layer, dotted, presets
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Aggregate(NamedTuple):
     estimate: Estimate
 
 
+ENOUGH_SEEDS = 5
 INTERQUARTILE_MEAN, IMPROVEMENT = "interquartile mean", "probability of improvement"
 
 
@@ -76,9 +77,10 @@ class Comparison:
         if not runs:
             raise UsageError("no episode has ended in these runs, so there is nothing to compare.")
         by_seed: dict[tuple[Task, str], dict[int, Run]] = collections.defaultdict(dict)
-        labelled = zip(runs, _labels(runs), strict=True)
-        for run, label in sorted(labelled, key=lambda pair: -pair[0].steps[-1]):
-            if (kept := by_seed[run.task, label].setdefault(run.seed, run)) is not run:
+        runs.sort(key=lambda run: (not run.is_finished, -run.steps[-1]))
+        tasks = short_tasks({run.task for run in runs})
+        for run, label in zip(runs, labels(runs), strict=True):
+            if (kept := by_seed[tasks[run.task], label].setdefault(run.seed, run)) is not run:
                 notes.append(f"{run.path} is left out: it repeats {kept.path}, seed and all.")
         groups = [
             Group(label, task, [seeds[seed] for seed in sorted(seeds)])
@@ -86,40 +88,6 @@ class Comparison:
         ]
         aggregates = list(_aggregates(groups))
         return cls(groups, aggregates, notes + list(_cautions(groups, aggregates)))
-
-
-def _labels(runs: list[Run]) -> list[str]:
-    """The agent, and whichever settings tell its runs apart."""
-    distinct = {repr(sorted(run.settings.items())): run for run in runs}
-    labels: dict[str, str] = {}
-    for name in {run.settings["agent", "name"] for run in runs}:
-        alike = {key: run for key, run in distinct.items() if run.settings["agent", "name"] == name}
-        settings = [run.settings for run in alike.values()]
-        places = sorted({place for each in settings for place in each})
-        differing = [
-            place for place in places if len({repr(each.get(place)) for each in settings}) > 1
-        ]
-        for is_brief in True, False:
-            own = {key: _label(run, differing, is_brief) for key, run in alike.items()}
-            if len(set(own.values())) == len(own):
-                break
-        labels |= own
-    return [labels[repr(sorted(run.settings.items()))] for run in runs]
-
-
-def _label(run: Run, differing: list[tuple[str, str]], is_brief: bool) -> str:
-    name, settings = str(run.settings["agent", "name"]), run.settings
-    shown = [place for place in differing if place in settings]
-    if is_brief and ("", "preset") in shown:  # its name stands for the rest
-        kind = "atari" if atari.is_atari(run.env_id) else "other"
-        usual: Layer = {}
-        for preset, values in presets(name, kind).items():
-            usual = (
-                dict.fromkeys(values) | usual | (values if preset == settings["", "preset"] else {})
-            )
-        shown = [place for place in shown if usual.get(place, ...) not in (None, settings[place])]
-    words = [f"{place[1] if is_brief else dotted(*place)}={settings[place]}" for place in shown]
-    return " ".join([usercode.short_name(name), *words])
 
 
 def _aggregates(groups: list[Group]) -> Iterator[Aggregate]:
@@ -158,6 +126,19 @@ def _cautions(groups: list[Group], aggregates: list[Aggregate]) -> Iterator[str]
             f"Unfinished runs: {unfinished}. They are in the curves, but give a score only in a "
             "row that has no finished run, and are in no statistic over several envs."
         )
+    for group in groups:
+        if failed := [str(run.path) for run in group.runs if run.ending == "failed"]:
+            yield f"Failed, so the score of {group.label} may flatter it: {', '.join(failed)}."
+    for env in sorted({group.task.env for group in groups}):
+        if not usercode.is_importable(env):
+            yield f"Only the name of {env} is recorded. Runs on two envs of that name count as one."
+    if aggregates and FEWEST_SEEDS <= min(len(group.scored) for group in groups) < ENOUGH_SEEDS:
+        yield f"With fewer than {ENOUGH_SEEDS} seeds, intervals over several envs are too narrow."
+    games = [group for group in groups if group.finished and group.normalised is not None]
+    if len({group.label for group in games}) < len(
+        {(group.label, group.task.env) for group in games}
+    ) and not any(each.statistic == INTERQUARTILE_MEAN for each in aggregates):
+        yield "There is no interquartile mean: it needs two games that all settings have finished."
     for _, label, other, _, _, (_, low, high) in aggregates:
         if other and low is not None and high is not None and low <= 0.5 <= high:
             yield f"These seeds cannot tell whether {label} or {other} is better."

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from playfield import usercode
 from playfield.envs import atari
 from playfield.errors import UsageError
 from playfield.rundir.folder import SCORE_EPISODES, RunFolder, read_toml
-from playfield.training.settings import FREE, Layer, as_layer, without_env_id
+from playfield.training.settings import FREE, Layer, RunSettings, as_layer, defaults, without_env_id
 
 POINTS = 200  # on a curve
 HEADER = "step,return,length,seconds"
 # What makes another task of an env, so that scores cannot be set side by side.
 RULES = "sticky_actions", "noop_max", "fire_reset", "max_episode_steps", "kwargs", "wrappers"
+FINISHED = "budget", "score", "plateau", "stopped"
 UNSEEN = "seed", "seeds", "log_every", "eval_every", "eval_episodes"
 
 
@@ -36,11 +36,15 @@ class Run:
     task: Task
     seed: int
     settings: Layer  # all that could change its result, but the task and the seed
-    is_finished: bool
+    ending: str
     score: float
     steps: np.ndarray  # at each point of the curve
     seconds: np.ndarray
     returns: np.ndarray
+
+    @property
+    def is_finished(self) -> bool:
+        return self.ending in FINISHED
 
 
 def find_runs(paths: Iterable[str | Path]) -> list[RunFolder]:
@@ -48,7 +52,11 @@ def find_runs(paths: Iterable[str | Path]) -> list[RunFolder]:
     found: dict[Path, RunFolder] = {}
     for path in paths:
         top = Path(path).expanduser()
-        folders = [RunFolder(file.parent) for file in sorted(top.rglob("config.toml"))]
+        folders = [
+            RunFolder(file.parent)
+            for file in sorted(top.rglob("config.toml"))
+            if not any(part.startswith(".") for part in file.relative_to(top).parts)
+        ]
         # A set of seeds has settings and no log, and so has many a folder that is no run at all.
         runs = [each for each in folders if each.episodes.exists() or each.checkpoints.exists()]
         if not runs:
@@ -63,8 +71,8 @@ def read_run(folder: RunFolder) -> Run | None:
     layer = as_layer(read_toml(folder.config))
     if not {("env", "id"), ("agent", "name")} <= layer.keys():
         raise UsageError(f"{folder.config} does not name its agent and env.")
-    is_finished = folder.read_summary().get("ending") in ("budget", "score", "plateau")
-    steps, returns, _, seconds = _episodes(folder.episodes, is_finished).T
+    ending = str(folder.read_summary().get("ending"))
+    steps, returns, _, seconds = _episodes(folder.episodes, ending in FINISHED).T
     if not len(steps):
         return None
     # Each point is a mean of the episodes since the one before, and of at least the usual number.
@@ -72,17 +80,20 @@ def read_run(folder: RunFolder) -> Run | None:
     starts = (ends - max(SCORE_EPISODES, len(steps) // POINTS)).clip(0)
     sums = np.cumsum(np.r_[0, returns])
     apart = FREE | {("", key) for key in UNSEEN} | {("env", key) for key in RULES}
+    if ("", "patience") in layer:  # evaluations then decide where it ends
+        apart -= {("", "eval_every"), ("", "eval_episodes")}
+    known = {place: value for place, value in defaults(None).items() if value is not None}
     return Run(
         folder.path,
         str(layer["env", "id"]),
         _task(layer),
-        layer.get(("", "seed"), 0),
+        RunSettings(seed=layer.get(("", "seed"), 0)).seed,
         {
-            place: usercode.portable(value)
-            for place, value in without_env_id(layer).items()
+            place: value
+            for place, value in (known | without_env_id(layer)).items()
             if place not in apart
         },
-        is_finished,
+        ending,
         float(returns[-SCORE_EPISODES:].mean()),
         steps[ends - 1],
         seconds[ends - 1],
@@ -98,8 +109,8 @@ def _task(layer: Layer) -> Task:
         parts += atari.describe(env["sticky_actions"], env["noop_max"], env["fire_reset"])
     if env["max_episode_steps"] not in (None, atari.is_atari(env_id) and atari.LONGEST_GAME):
         parts += [f"cut at {env['max_episode_steps']} steps"]
-    name = atari.game_of(env_id) if atari.is_atari(env_id) else usercode.portable(env_id)
-    return Task(usercode.portable(", ".join(map(str, parts))), name)
+    name = atari.game_of(env_id) if atari.is_atari(env_id) else env_id
+    return Task(", ".join(map(str, parts)), name)
 
 
 def _episodes(path: Path, is_finished: bool) -> np.ndarray:

@@ -40,4 +40,6 @@ def compare(runs: str | Path | Iterable[str | Path], out: str | Path | None = No
             figure.savefig(file(f"{name}.png"))
             figure.set_layout_engine("none")  # laying out is most of the work
             figure.savefig(file(f"{name}.svg"))
+    for kind in () if comparison.aggregates else ("csv", "png", "svg"):  # of an earlier comparison
+        (folder / f"aggregates.{kind}").unlink(missing_ok=True)
     return comparison

@@ -17,6 +17,7 @@ from playfield.rundir import trust
 from playfield.rundir.folder import RunFolder
 from playfield.training import hosts, signals
 from playfield.training.clips import Clips
+from playfield.training.compiling import remember_compilations
 from playfield.training.fused import FusedTrainer
 from playfield.training.loop import Callback, Loop, Result, run_to_the_end
 from playfield.training.monitor import Status
@@ -63,6 +64,7 @@ class Launch:
     @contextmanager
     def assembled(self) -> Iterator[Trainer]:
         """Opens the envs, and checks everything that can be checked. Nothing is written."""
+        remember_compilations()
         config = self.config
         with ExitStack() as stack:
             if existed := self.folder.holds_run:

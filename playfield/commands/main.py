@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -35,7 +36,11 @@ examples:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    status = _status_of((sys.argv[1:] if argv is None else argv) or ["--help"])
+    """For a process that is Playfield's alone."""
+    # Importing and tracing make millions of objects that live on, and scanning them takes a second.
+    gc.set_threshold(100_000)
+    status = status_of(sys.argv[1:] if argv is None else argv)
+    gc.freeze()
     hosts = sys.modules.get("playfield.training.hosts")
     # On the way out, JAX would wait for the other processes, while they wait for this one.
     if status in (1, 2, 130) and hosts and hosts.has_called():
@@ -44,8 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _status_of(argv: Sequence[str]) -> int:
-    verb, *words = argv
+def status_of(argv: Sequence[str]) -> int:
+    verb, *words = argv or ["--help"]
     try:
         if verb in ("-h", "--help"):
             print(HELP)

@@ -128,6 +128,7 @@ class _Board:
         endings = {result.ending for result in runs}
         is_cut = len(runs) < len(self.seeds) or "interrupted" in endings
         ending = "interrupted" if is_cut else endings.pop() if len(endings) == 1 else "budget"
+        ending = "stopped" if "stopped" in endings and not is_cut else ending
         return Result(
             **vars(self.overall(runs)), ending=ending, run_dir=self._launch.folder.path, runs=runs
         )

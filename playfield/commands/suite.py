@@ -1,5 +1,6 @@
 """`playfield suite` and `playfield.suite`."""
 
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Unpack
 from playfield import usercode
 from playfield.agents import agent_name
 from playfield.analysis.comparison import Comparison
+from playfield.analysis.tables import as_text
 from playfield.commands.compare import compare
 from playfield.commands.launch import Launch
 from playfield.commands.seeds import carry_out
 from playfield.commands.train import AgentLike, Options, chosen_by
 from playfield.envs.sources import EnvSource
-from playfield.errors import UsageError, require, unknown
+from playfield.errors import Diverged, UsageError, require, unknown
 from playfield.rundir.folder import RunFolder, as_file_name
 from playfield.stats import FEWEST_SEEDS
 from playfield.training.loop import Callback
@@ -72,5 +74,13 @@ def suite(
         if not quiet:
             print(f"\n{launch.source.id}: {number} of {len(launches)}", flush=True)
         launch.started = time.monotonic()
-        carry_out(launch)
-    return compare([launch.folder.path for launch in launches], top / "comparison")
+        try:
+            carry_out(launch)
+        except Diverged as error:  # it would again, and must not hold up the other envs
+            print(f"warning: {launch.source.id}: {error}", file=sys.stderr)
+    comparison = compare(
+        [each.folder.path for each in launches if each.folder.holds_run], top / "comparison"
+    )
+    if not quiet:
+        print(f"\n{as_text(comparison)}\n\nThe tables and plots are in {top / 'comparison'}.")
+    return comparison

@@ -53,6 +53,8 @@ def tune(
     (kind, chosen), source = chosen_by(agent, options), EnvSource.of(env)
     if source.built is not None:
         raise UsageError("each trial needs envs of its own. Pass a name, a class or a factory.")
+    if study_dir is None and not source.is_importable:
+        raise UsageError(f"give a study_dir, since {source.id} may be another env the next time.")
     chosen, settle = as_layer({"seeds": SEEDS}) | chosen, functools.partial(resolve, kind, source)
     base, searched = settle(chosen), search_space(space, chosen, settle)
     path = Path(
@@ -81,4 +83,6 @@ def tune(
     search = Search(Study(path, searched, question, base.run.seed), chosen, settle, train, say)
     say(f"{request.trials} trials of {base.run.seeds} seeds x {base.run.steps:,} steps, in {path}")
     search.run_trials(request.trials)
-    return search.confirm(request.confirm_seeds)
+    verdict = search.confirm(request.confirm_seeds)
+    say(f"\n{verdict}")
+    return verdict

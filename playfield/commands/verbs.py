@@ -31,7 +31,6 @@ def _train(words: Sequence[str]) -> None:
 
 
 def _suite(words: Sequence[str]) -> None:
-    from playfield.analysis.tables import as_text
     from playfield.training.suites import suites
 
     description = "Trains 3 --seeds on each env, and compares them. The same command continues it."
@@ -41,10 +40,7 @@ def _suite(words: Sequence[str]) -> None:
     )
     parser.add_argument("--run-dir", metavar="DIR", help="[runs/AGENT-SUITE]")
     given = _read_after_agent(parser, words)
-    comparison = playfield.suite(**given)
-    if not given.get("quiet"):
-        folder = comparison.groups[0].runs[0].path.parents[1] / "comparison"
-        print(f"\n{as_text(comparison)}\n\nThe tables and plots are in {folder}.")
+    playfield.suite(**given)
 
 
 def _tune(words: Sequence[str]) -> None:
@@ -59,9 +55,7 @@ def _tune(words: Sequence[str]) -> None:
     parser.add_argument("--confirm-seeds", metavar="K", help="fresh seeds for the winner [5]")
     parser.add_argument("--study-dir", metavar="DIR", help="[runs/tune-AGENT-ENV]")
     given = _read_after_agent(parser, words)
-    verdict = playfield.tune(**given)
-    if not given.get("quiet"):
-        print(f"\n{verdict}")
+    playfield.tune(**given)
 
 
 def _resume(words: Sequence[str]) -> None:

@@ -38,7 +38,8 @@ class Screen(NamedTuple):
                 raise UsageError(f"the env cannot render: {error}") from None
         images = self.envs.spaces.spec.images
         if drawn is None and images and images[0].shape[-1] in (1, 3):
-            drawn = timestep.obs["image_0"][0] / images[0].span
+            seen = timestep.obs["image_0"][0] / images[0].span
+            drawn = (seen - min(seen.min(), 0)).clip(0, 1)
         picture = np.atleast_3d(drawn) if hasattr(drawn, "shape") else np.zeros(0)
         if picture.ndim != 3 or picture.shape[-1] not in (1, 3, 4) or not picture.size:
             raise UsageError(
@@ -73,11 +74,12 @@ class _AtariInColour(AtariEnvs):
 
 @contextlib.contextmanager
 def open_screen(source: EnvSource, settings: EnvSettings) -> Iterator[Screen]:
-    for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":  # pygame would look for devices
-        os.environ.setdefault(driver, "dummy")
     settings = settings.model_copy(update={"num_envs": 1, "workers": 0, "life_loss": None})
-    with contextlib.closing(_open(source, settings)) as envs:
-        yield _screen_of(envs)
+    with contextlib.ExitStack() as stack:
+        for driver in {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - os.environ.keys():
+            os.environ[driver] = "dummy"  # pygame would look for devices
+            stack.callback(os.environ.pop, driver)
+        yield _screen_of(stack.enter_context(contextlib.closing(_open(source, settings))))
 
 
 def _open(source: EnvSource, settings: EnvSettings) -> VectorEnv:

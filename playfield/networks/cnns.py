@@ -56,6 +56,7 @@ class CNN(nn.Module):
     style: Style
     on_cpu: bool
     widen: int = 1
+    precision: str = "float32"
 
     @nn.compact
     def __call__(self, images: Array, noise: Array = None) -> Array:
@@ -63,7 +64,8 @@ class CNN(nn.Module):
         layers = (self._plain if self.plan.kernels else self._residual)(side, channels)
         count = min(math.ceil(len(images) / CPU_CHUNK), MOST_CHUNKS) if self.on_cpu else 1
         maps = jnp.concatenate([_through(layers, part) for part in jnp.array_split(images, count)])
-        return MLP((self.plan.width,), self.style)(maps.reshape(len(maps), -1), noise)
+        flat = maps.reshape(len(maps), -1).astype(jnp.float32)
+        return MLP((self.plan.width,), self.style)(flat, noise)
 
     @nn.nowrap
     def _plain(self, side: int, before: int) -> list[Layer]:
@@ -108,7 +110,8 @@ class CNN(nn.Module):
         def layer(maps: Array) -> Array:
             if padding:
                 maps = jnp.pad(maps, [(0, 0), (padding,) * 2, (padding,) * 2, (0, 0)])
-            return (convolve_on_cpu if self.on_cpu else convolve)(maps, weights, stride) + bias
+            maps, kernel, offset = (each.astype(self.precision) for each in (maps, weights, bias))
+            return (convolve_on_cpu if self.on_cpu else convolve)(maps, kernel, stride) + offset
 
         return layer
 

@@ -61,6 +61,8 @@ class NetworkSettings(Settings):
     """The share of units dropped after each dense layer of the torso."""
     random_shift: Annotated[Whole, Field(le=64)] = 0
     """Shift images by up to this many pixels while training; 4 is usual."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of a CNN's convolutions while training. bfloat16 is slower on a CPU."""
     shared: bool | None = None
     """Whether actor and critic share a torso and memory. By default they do on images."""
     standardise: bool = True
@@ -77,15 +79,26 @@ class NetworkSettings(Settings):
         if self.memory == "none":
             idle["memory_size"] = "a --network.memory"
         if self.has_own_torso:
-            keys = "width", "depth", "widen", "activation", "init", "layer_norm", "dropout"
+            keys = (
+                "width",
+                "depth",
+                "widen",
+                "activation",
+                "init",
+                "layer_norm",
+                "dropout",
+                "precision",
+            )
             idle |= dict.fromkeys(keys, "a built-in torso. Yours takes --network.kwargs")
         return idle
 
     def idle_on(self, spec: Spec) -> dict[str, str]:
         if not spec.images:
-            return dict.fromkeys(["widen", "random_shift"], "images, and the env gives none")
+            return dict.fromkeys(
+                ["widen", "random_shift", "precision"], "images, and the env gives none"
+            )
         if self.torso == "mlp":
-            return {"widen": "a CNN. The MLP takes --network.width"}
+            return {"widen": "a CNN. The MLP takes --network.width", "precision": "a CNN"}
         if spec.numbers or spec.categories:
             return {}
         return dict.fromkeys(["width", "depth"], "an MLP. A CNN takes --network.widen")

@@ -41,7 +41,7 @@ def built_in_torso(
             widths = (settings.width,) * settings.depth
             return MLP(widths, in_mlp, LIVE_BIAS, name=name)(array, noise)
         plan = PLANS[str(settings.torso)]
-        return CNN(plan, style, on_cpu, settings.widen, name=name)(array, noise)
+        return CNN(plan, style, on_cpu, settings.widen, settings.precision, name=name)(array, noise)
 
     if len(inputs) == 1:
         return branch(name, next(iter(inputs.values())), noise)

@@ -78,7 +78,7 @@ def as_onnx(
 
 
 def _inner(dtype: Any) -> Any:
-    return {"f": np.float32, "b": np.bool_}.get(np.dtype(dtype).kind, np.int64)
+    return {"i": np.int64, "u": np.int64, "b": np.bool_}.get(np.dtype(dtype).kind, np.float32)
 
 
 def _code(dtype: Any) -> int:
@@ -179,6 +179,8 @@ class _Graph:
             case "convert_element_type":
                 return self.cast(x, dtype)
             case "select_n" if len(rest) == 2:
+                if dtype is np.bool_:
+                    return add("Or", add("And", x, rest[1]), add("And", add("Not", x), rest[0]))
                 return add("Where", x, *rest[::-1])
             case "reshape" | "squeeze" if params.get("dimensions") is None or kind == "squeeze":
                 return self.reshape(x, shape)

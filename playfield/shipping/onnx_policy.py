@@ -44,6 +44,10 @@ class OnnxPolicy:
             self.inputs.setdefault(self._mask, flags)
 
         self._blank = Recall.blank(policy.network, batch)
+        newest = jax.tree.map(lambda frames: frames[:, -1], self._blank.frames)
+        sight = Sight(newest, np.ones(batch, bool), None)
+        if (liking := policy.thoughts(self._blank, sight).preferences) is not None:
+            self.outputs["preferences"] = Port(liking.shape, liking.dtype)
         self._has_stack = self._spaces.spec.frame_stack > 1
         kept, self._kept_structure = jax.tree.flatten(self._kept(self._blank))
         self._states = {
@@ -56,39 +60,45 @@ class OnnxPolicy:
 
     def check(self) -> None:
         """On made-up observations, since the env may not be at hand."""
-        session = onnxruntime.InferenceSession(self.model, providers=["CPUExecutionProvider"])
-        rng, feed = (
-            np.random.default_rng(0),
-            {name: np.zeros(*port) for name, port in self.inputs.items()},
-        )
-        differences = []
+        try:
+            session = onnxruntime.InferenceSession(self.model, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no other base
+            raise RunError(f"onnxruntime cannot run this network: {error!s:.300}") from None
+        feed = {name: np.zeros(*port) for name, port in self.inputs.items()}
+        rng, ties = np.random.default_rng(0), []
         self._policy.reset()
         for step in range(max(CHECKED_STEPS // self._batch, 2 * CHECKED_EPISODE)):
-            feed |= self._made_up(rng)
             first = np.full(self._batch, step % CHECKED_EPISODE == 0)
-            feed |= {"first": first} if self._states else {}
+            feed |= self._made_up(rng) | ({"first": first} if self._states else {})
             results = dict(zip(self.outputs, session.run(None, feed), strict=True))
+            for name, wanted in self._wanted(feed, first).items():
+                is_float = wanted.dtype.kind == "f"
+                tolerance = is_float * TOLERANCE * abs(wanted[np.isfinite(wanted)]).max(initial=1)
+                is_off = ~np.isclose(results[name], wanted, 0, tolerance)
+                if is_float and is_off.any():
+                    raise _differs(name)
+                ties += [] if is_float else [is_off.mean()]
             feed |= {name: results[f"next_{name}"] for name in self._states}
-            rows = [
-                self._observation({name: feed[name][env] for name in self._seen})
-                for env in range(self._batch)
-            ]
-            wanted = self._policy.act_batch(
-                rows, first=first, masks=self._mask and feed[self._mask]
+        if sum(ties) > MOST_TIES * len(ties):
+            raise _differs("choices")
+
+    def _wanted(self, feed: Mapping[str, Array], first: np.ndarray) -> dict[str, np.ndarray]:
+        """What `Policy` gives, by the name of the output."""
+        envs, masks = range(self._batch), self._mask and feed[self._mask]
+        rows = [self._observation({name: feed[name][env] for name in self._seen}) for env in envs]
+        wanted = {}
+        if "preferences" in self.outputs:
+            inputs = self._policy.inputs(
+                rows, [None for _ in envs] if masks is None else masks, first
             )
-            is_off = np.zeros(self._batch, bool)
-            for path, leaf in self._actions.items():
-                expected = nesting.pick(self._spaces.actions.space, wanted, path, "action")
-                is_close = np.isclose(
-                    results[_name("action", path)], expected, 0, _tolerance(leaf, expected)
-                )
-                is_off |= ~is_close.reshape(self._batch, -1).all(1)
-            differences.append(is_off)
-        if (share := np.mean(differences)) > MOST_TIES:
-            raise RunError(
-                f"the ONNX model differs from the policy in {share:.0%} of its actions, so it was "
-                "not kept."
-            )
+            wanted["preferences"] = np.asarray(self._policy.thoughts(*inputs).preferences)
+        return wanted | self._by_name(self._policy.act_batch(rows, first=first, masks=masks))
+
+    def _by_name(self, actions: Any) -> dict[str, Array]:
+        space = self._spaces.actions.space
+        return {
+            _name("action", at): nesting.pick(space, actions, at, "action") for at in self._actions
+        }
 
     def _act(self, *arrays: Array) -> list[Array]:
         given, policy = dict(zip(self.inputs, arrays, strict=True)), self._policy
@@ -105,11 +115,8 @@ class OnnxPolicy:
             network, policy.params, Recall(frames or self._blank.frames, memory), sight
         )
         actions = jax.vmap(self._spaces.actions.decode_traced)(policy.agent.greedy(outputs))
-        leaves = [
-            nesting.pick(self._spaces.actions.space, actions, path, "action")
-            for path in self._actions
-        ]
-        return [*leaves, *jax.tree.leaves(self._kept(recall))]
+        preferences = policy.agent.preferences(outputs)
+        return jax.tree.leaves([*self._by_name(actions).values(), preferences, self._kept(recall)])
 
     def _kept(self, recall: Recall) -> Recall:
         return recall if self._has_stack else recall._replace(frames=None)
@@ -146,9 +153,5 @@ def _name(root: str, path: nesting.Path) -> str:
     return ".".join([root, *map(str, path)])
 
 
-def _tolerance(leaf: spaces.Space, actions: np.ndarray) -> Any:
-    """In proportion to the range of an amount. A choice must be the same."""
-    if not isinstance(leaf, spaces.Box):
-        return 0
-    span = leaf.high.astype(float) / 2 - leaf.low.astype(float) / 2
-    return TOLERANCE * np.where(span < 1e30, span, 1 + abs(actions))
+def _differs(what: str) -> RunError:
+    return RunError(f"the ONNX model differs from the policy in its {what}, so it was not kept.")

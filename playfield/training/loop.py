@@ -40,7 +40,7 @@ class Snapshot:
     metrics: dict[str, float]  # by their tag in TensorBoard
 
 
-Callback = Callable[[Snapshot], bool | None]  # True stops the run
+Callback = Callable[[Snapshot], object]  # True stops the run
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ class Loop:
     show: Callable[[Status], None]
     clips: Clips
     callback: Callback | None
+    callback_error: Exception | None = None
 
     def open(self, state: RunState, records: dict[str, Any], started: float) -> None:
         """`records` are those of the checkpoint that `state` is from, if any."""
@@ -162,7 +163,11 @@ class Loop:
         self._log.scalars(steps, values)
         if self.callback and hosts.is_leader():
             snapshot = Snapshot(self._settings.seed, steps, self._monitor.status().score, values)
-            self._is_stopped |= bool(self.callback(snapshot))
+            try:
+                answer = self.callback(snapshot)
+            except Exception as error:  # the run is saved first
+                self.callback, self.callback_error, answer = None, error, True
+            self._is_stopped |= answer is True or answer is np.True_
 
     def _goal_reached(self, state: RunState) -> Ending | None:
         target = self._settings.stop_at_score
@@ -263,7 +268,9 @@ def run_to_the_end(trainer: Trainer, loops: list[Loop]) -> list[Result]:
     while live():
         for loop in live():
             with at_the_risk_of(loop):
-                if result := loop.attend(should_stop=bool(failures)):
+                if result := loop.attend(
+                    should_stop=bool(failures) or any(each.callback_error for each in loops)
+                ):
                     results[loop] = result
         if going := live():
             with at_the_risk_of(*going):
@@ -276,6 +283,9 @@ def run_to_the_end(trainer: Trainer, loops: list[Loop]) -> list[Result]:
         if len(loops) > 1:
             error.args = (f"seed {loop.trainer.config.run.seed}: {error}",)
         raise error
+    for loop in loops:
+        if loop.callback_error:
+            raise loop.callback_error
     return [results[loop] for loop in loops]
 
 

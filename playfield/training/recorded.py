@@ -11,7 +11,7 @@ from playfield.envs.spaces import Spaces
 from playfield.errors import UsageError
 from playfield.rundir import arrays, trust
 from playfield.rundir.folder import RunFolder, read_toml
-from playfield.training.settings import FREE, Config, Layer, as_layer, dotted, env_code, groups
+from playfield.training.settings import FREE, Config, Layer, as_layer, defaults, dotted, env_code
 
 
 def recorded_env(
@@ -52,16 +52,15 @@ def recorded_env(
 
 def check_same_run(folder: RunFolder, config: Config) -> None:
     advice = "Choose another --run-dir, or use `playfield resume`, which takes --steps."
-    # A setting that is newer than the run was at its default there.
-    defaults = {
-        (group, key): field.default
-        for group, schema in groups(type(config.agent)).items()
-        for key, field in schema.model_fields.items()
+    wanted, recorded = as_layer(config.as_toml()), as_layer(read_toml(folder.config))
+    usual = defaults(type(config.agent))
+    newer = {
+        place for place in wanted.keys() - recorded.keys() if wanted[place] == usual.get(place)
     }
-    wanted = as_layer(config.as_toml())
-    unset = wanted.keys() - as_layer(read_toml(folder.config)).keys()
-    newer = {place for place in unset if wanted[place] == defaults.get(place)}
-    _refuse_differences(folder, wanted, FREE | newer, advice)
+    grown = (
+        {("", "seeds")} if 0 < recorded.get(("", "seeds"), 0) < (config.run.seeds or 0) else set()
+    )
+    _refuse_differences(folder, wanted, FREE | newer | grown, advice)
 
 
 def check_same_spaces(folder: RunFolder, spaces: Spaces) -> None:

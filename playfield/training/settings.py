@@ -125,6 +125,15 @@ def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
     return {schema.group: schema for schema in schemas}
 
 
+def defaults(agent: "type[Agent] | None") -> Layer:
+    """A setting that is newer than a run was at its default there."""
+    return {
+        (group, key): field.default
+        for group, schema in groups(agent).items()
+        for key, field in schema.model_fields.items()
+    }
+
+
 def as_layer(tables: Mapping[str, Any]) -> Layer:
     """Flattens TOML's tables. Keys may be spelled with hyphens, as options are."""
     layer: Layer = {}

@@ -39,6 +39,8 @@ from playfield.training.reward_scale import ReturnSizes
 from playfield.training.settings import Config
 from playfield.training.state import Inheritance, Iteration, Learning, Lesson, RunState
 
+RUN_ONCE = {"xla_backend_optimization_level": 0}  # optimising would take longer than running
+
 
 class Trainer:
     """Building one checks that the parts fit and resets the envs, but allocates nothing large."""
@@ -67,7 +69,8 @@ class Trainer:
         )
         self.collector = Collector(envs, agent, config.env.clip_rewards)
         self.learn = jax.jit(self._learn, donate_argnames="learning")
-        self._start, self._join = jax.jit(self._start_learning), jax.jit(self.collector.trajectory)
+        self._start = jax.jit(self._start_learning, compiler_options=RUN_ONCE if on_cpu else None)
+        self._join = jax.jit(self.collector.trajectory)
         self._thread = ThreadPoolExecutor(1, "learner")
 
         # Only a reset shows whether the env has action masks.

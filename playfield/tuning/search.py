@@ -13,7 +13,6 @@ from playfield.errors import Diverged, RunError, UsageError
 from playfield.rundir.folder import output_file
 from playfield.training.loop import Callback, Result, Snapshot
 from playfield.training.settings import Config, Layer, as_layer, as_tables
-from playfield.tuning.space import as_settings
 from playfield.tuning.study import Study
 from playfield.tuning.verdict import Verdict, in_words
 
@@ -36,7 +35,7 @@ class Search:
         for trial in self._study.share(total):
             score, outcome = None, "pruned"
             try:
-                config = self._resolve(self._chosen | as_settings(trial.params))
+                config = self._resolve(self._chosen | self._study.settings_of(trial))
                 folder = self._study.folder_of(trial.number)
                 scores = _scores(self._train(config, folder, self._pruner(trial)))
                 score = statistics.fmean(scores)
@@ -54,21 +53,28 @@ class Search:
             reason = self._study.trials(TrialState.PRUNED)[-1].user_attrs.get("error")
             raise RunError(f"no trial ran to its end. The last one {reason}")
         best = max(complete, key=lambda trial: trial.values[0])
-        winner, first = as_settings(best.params), self._run.seed + (self._run.seeds or 1)
-        fresh, scores = as_layer({"seed": first, "seeds": seeds}), []
+        winner, first = self._study.settings_of(best), self._run.seed + (self._run.seeds or 1)
+        fresh = as_layer({"seed": first, "seeds": seeds})
         with self._study.lock("confirm"):
-            for name, changes in (f"trial-{best.number}", winner), ("untuned", {}):
-                self._say(f"Training {name} on {seeds} fresh seeds.")
-                config = self._resolve(self._chosen | changes | fresh)
-                scores.append(
-                    _scores(self._train(config, self._study.path / f"{name}-x{seeds}", None))
-                )
             settings = as_layer(self._resolve(self._chosen | winner).as_toml())
             kept = {("agent", "name"), ("", "preset"), *self._chosen, *winner} - fresh.keys()
             with output_file(file := self._study.path / "best.toml") as scratch:
                 tables = as_tables({place: settings[place] for place in settings if place in kept})
                 scratch.write_text(tomli_w.dumps(tables), "utf-8")
-        return Verdict(best.number, best.params, best.values[0], scores[0], scores[1], file)
+            scores = self._retrained(f"trial-{best.number}", winner | fresh)
+            untuned = self._retrained("untuned", fresh)
+        return Verdict(best.number, best.params, best.values[0], scores, untuned, file)
+
+    def _retrained(self, name: str, changes: Layer) -> list[float]:
+        """Empty if a seed diverged."""
+        config = self._resolve(self._chosen | changes)
+        self._say(f"Training {name} on {config.run.seeds} fresh seeds.")
+        try:
+            return _scores(
+                self._train(config, self._study.path / f"{name}-x{config.run.seeds}", None)
+            )
+        except Diverged:
+            return []
 
     def _pruner(self, trial: optuna.Trial) -> Callback:
         """Judges by the mean of all scores so far, so that no one unlucky moment ends a trial."""
@@ -86,8 +92,7 @@ class Search:
 
 
 def _scores(result: Result) -> list[float]:
-    if len(scores := [run.score for run in result.runs if run.score is not None]) < len(
-        result.runs
-    ):
+    scores = [run.score for run in result.runs if run.score is not None]
+    if len(scores) < len(result.runs):
         raise UsageError("no episode ended, so there is no score. Raise --steps.")
     return scores

@@ -15,10 +15,6 @@ Space = dict[str, distributions.BaseDistribution]  # by names such as agent.gamm
 FORMS = "Give a list of choices, or a range such as { low = 1e-4, high = 1e-2, log = true }"
 
 
-def as_settings(params: Mapping[str, Any]) -> Layer:
-    return {name.rpartition(".")[::2]: value for name, value in params.items()}
-
-
 def search_space(
     own: str | Path | Mapping[str, Any] | None, chosen: Layer, resolve: Callable[[Layer], Config]
 ) -> Space:

@@ -15,8 +15,9 @@ import optuna
 from optuna.storages import journal
 from optuna.trial import FrozenTrial, TrialState
 
-from playfield.errors import UsageError
+from playfield.errors import RunError, UsageError
 from playfield.rundir.folder import writable
+from playfield.training.settings import Layer
 from playfield.tuning.space import Space
 
 JOURNAL = "study.log"
@@ -39,7 +40,7 @@ class Study:
                     storage=journal.JournalStorage(
                         journal.JournalFileBackend(str(path / JOURNAL), lock)
                     ),
-                    pruner=optuna.pruners.MedianPruner(n_warmup_steps=1, n_min_trials=3),
+                    pruner=optuna.pruners.MedianPruner(n_warmup_steps=2, n_min_trials=3),
                     study_name="playfield",
                     direction="maximize",
                     load_if_exists=True,
@@ -60,6 +61,14 @@ class Study:
 
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False, states=states)
+
+    def settings_of(self, trial: optuna.Trial | FrozenTrial) -> Layer:
+        """Only from our own space: a stranger's study must not name code to import."""
+        if trial.distributions != self._space:
+            raise RunError(
+                f"{self.path / JOURNAL} is damaged: trial {trial.number} is not in the space."
+            )
+        return {name.rpartition(".")[::2]: value for name, value in trial.params.items()}
 
     def folder_of(self, number: int) -> Path:
         return self.path / f".trial-{number}"

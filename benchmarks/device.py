@@ -1,0 +1,146 @@
+"""Checks and times Playfield on this machine's accelerator, within 8 minutes.
+
+On a CPU it runs at a small size.
+"""
+
+import argparse
+import collections
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from speed import ATARI
+from timing import PLAYFIELD, heading, make_trainer, peer_figure, row, steady_speed
+
+import playfield
+from playfield.agents import AGENTS
+from playfield.rundir import checkpoints
+from playfield.rundir.folder import RunFolder
+
+GAME, LIMIT = "PongNoFrameskip-v4", 470
+SMALL = {"env": {"num_envs": 4}, "preset": "fast"}
+REPEATABLE = "XLA_FLAGS=--xla_gpu_deterministic_ops=true"
+
+
+def disagreement(agent: str) -> float:
+    """Between an update here and on the CPU, from one rollout, as a share of the update."""
+    settings = {"optimiser": "sgd", "rollout_length": 32} | (
+        {"minibatch_size": 128, "epochs": 1, "lag": 0} if agent == "ppo" else {}
+    )
+    here, on_cpu = (
+        make_trainer(agent, GAME, kind, agent=settings, **SMALL) for kind in ("gpu", "cpu")
+    )
+    state, clock = here.init(), here.clock(0)
+    rollout = here.collector.collect(state.learning.behaviour(clock), state.collector)[1]
+    start = jax.device_get((state.learning, rollout, clock, np.int32(1)))
+    weights = [jax.tree.leaves(start[0].learner.agent.params)]
+    for trainer, device in (here, jax.devices()[0]), (on_cpu, jax.devices("cpu")[0]):
+        arguments = jax.device_put(start, device, may_alias=False)
+        network = arguments[0].network.replace(layers=trainer.learning_shapes.network.layers)
+        with jax.default_matmul_precision("highest"):
+            learning, _ = trainer.learn(arguments[0]._replace(network=network), *arguments[1:])
+        weights.append(jax.tree.leaves(learning.learner.agent.params))
+    before, ours, cpus = (np.concatenate([np.ravel(leaf) for leaf in each]) for each in weights)
+    return float(np.linalg.norm(ours - cpus) / np.linalg.norm(cpus - before))
+
+
+def resumes_exactly(folder: Path) -> bool:
+    """In new processes, since the flag that makes a GPU repeat must be set before JAX starts."""
+    whole, cut = RunFolder(folder / "whole"), RunFolder(folder / "cut")
+    command = ["env", *[REPEATABLE] * (jax.default_backend() == "gpu"), *PLAYFIELD]
+    line = f"train ppo {GAME} --preset fast --env.num-envs 16 --steps 5000 --checkpoint-every 3000"
+    subprocess.run([*command, *line.split(), "--quiet", "--run-dir", whole.path], check=True)
+    shutil.copytree(whole.path, cut.path)
+    shutil.rmtree(checkpoints.path_of(cut, checkpoints.steps(cut)[0]))
+    cut.summary.unlink()
+    subprocess.run([*command, "resume", cut.path, "--quiet"], check=True)
+    return jax.tree.all(
+        jax.tree.map(np.array_equal, *(playfield.load(run.path).params for run in (whole, cut)))
+    )
+
+
+def split(agent: str, seconds: float, **tables: Any) -> list[str]:
+    """Steps/s, and the share of the time in each part. With a lag, learning overlaps the rest."""
+    trainer = make_trainer(agent, "Pendulum-v1" if agent == "sac" else GAME, **tables)
+    spent, began = collections.Counter[str](), [0.0]
+
+    def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        def waited_for(*arguments: Any) -> Any:
+            started = time.monotonic()
+            result = jax.block_until_ready(call(*arguments))
+            spent[name] += time.monotonic() - started
+            return result
+
+        return waited_for
+
+    def start() -> None:
+        spent.clear()
+        began[0] = time.monotonic()
+
+    collector = trainer.collector
+    collector.envs.step = timed("emulating", collector.envs.step)
+    collector.step, trainer.learn = (
+        timed("acting", collector.step),
+        timed("learning", trainer.learn),
+    )
+    speed = steady_speed(trainer, seconds, start)
+    total = time.monotonic() - began[0]
+    return [
+        f"{speed:,.0f}",
+        *(f"{spent[name] / total:.0%}" for name in ("emulating", "acting", "learning")),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", default=sys.executable, help="may have Stable-Baselines3")
+    python, end = parser.parse_args().peer_python, time.monotonic() + LIMIT
+    is_small = jax.default_backend() == "cpu"
+    print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
+
+    errors = {agent: disagreement(agent) for agent in ("ppo", "dqn")}
+    print(
+        "Updates differ from the CPU's by", ", ".join(f"{v:.1e} ({k})" for k, v in errors.items())
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        print("Resuming is exact:", is_exact := resumes_exactly(Path(folder)))
+        deadline = time.monotonic() + (5 if is_small else 100)
+        result = playfield.train(
+            "ppo", GAME, preset="fast", stop_at_score=18, devices=1, run_dir=Path(folder, "pong"), quiet=True,
+            callback=lambda _: time.monotonic() > deadline,
+        )  # fmt: skip
+    reached = "Reached +18" if result.ending == "score" else f"Stopped at a score of {result.score}"
+    print(f"{reached} on Pong after {result.steps:,} steps and {result.seconds:.0f} s.")
+
+    has_peer = not subprocess.run(
+        [python, "-c", "import stable_baselines3"], capture_output=True
+    ).returncode
+    cases = [(agent, "fast", "float32") for agent in AGENTS]
+    cases[:0] = [
+        ("ppo", "fast", "bfloat16"),
+        *((agent, "published", "float32") for agent in ("ppo", "a2c", "dqn")),
+    ]
+    heading("Agent", "Preset", "Steps/s", "Emulating", "Acting", "Learning", "Stable-Baselines3")
+    for agent, preset, precision in cases:
+        if time.monotonic() > end - 30:
+            row(agent, preset, "out of time")
+            continue
+        tables = {"preset": preset, "network": {"precision": precision}}
+        cells, theirs = split(agent, 0.5 if is_small else 2, **tables), ""
+        if has_peer and preset == "published":
+            steps = ATARI[agent][1] // (6 if is_small else 1)
+            theirs = f"{peer_figure(python, 'stable_baselines.py', 'speed', 'stable_baselines3', agent, GAME, steps):,.0f}"
+        row(agent, preset + ", bfloat16" * (precision != "float32"), *cells, theirs)
+    if not is_exact or max(errors.values()) > 0.01:
+        raise SystemExit("A check failed.")
+
+
+if __name__ == "__main__":
+    main()
