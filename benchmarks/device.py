@@ -17,7 +17,7 @@ from typing import Any
 import jax
 import numpy as np
 from speed import ATARI
-from timing import PLAYFIELD, heading, make_trainer, peer_figure, row, steady_speed
+from timing import PLAYFIELD, SB3, heading, make_trainer, peer_figure, row, steady_speed
 
 import playfield
 from playfield.agents import AGENTS
@@ -106,16 +106,21 @@ def main() -> None:
     print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
 
     errors = {agent: disagreement(agent) for agent in ("ppo", "dqn")}
-    print(
-        "Updates differ from the CPU's by", ", ".join(f"{v:.1e} ({k})" for k, v in errors.items())
-    )
+    for agent, error in errors.items():
+        print(f"An update of {agent} differs from the CPU's by {error:.1e} of its size.")
     with tempfile.TemporaryDirectory() as folder:
         print("Resuming is exact:", is_exact := resumes_exactly(Path(folder)))
         deadline = time.monotonic() + (5 if is_small else 100)
         result = playfield.train(
-            "ppo", GAME, preset="fast", stop_at_score=18, devices=1, run_dir=Path(folder, "pong"), quiet=True,
+            "ppo",
+            GAME,
+            preset="fast",
+            stop_at_score=18,
+            devices=1,
+            run_dir=Path(folder, "pong"),
+            quiet=True,
             callback=lambda _: time.monotonic() > deadline,
-        )  # fmt: skip
+        )
     reached = "Reached +18" if result.ending == "score" else f"Stopped at a score of {result.score}"
     print(f"{reached} on Pong after {result.steps:,} steps and {result.seconds:.0f} s.")
 
@@ -136,7 +141,8 @@ def main() -> None:
         cells, theirs = split(agent, 0.5 if is_small else 2, **tables), ""
         if has_peer and preset == "published":
             steps = ATARI[agent][1] // (6 if is_small else 1)
-            theirs = f"{peer_figure(python, 'stable_baselines.py', 'speed', 'stable_baselines3', agent, GAME, steps):,.0f}"
+            figure = peer_figure(python, "stable_baselines.py", "speed", SB3, agent, GAME, steps)
+            theirs = f"{figure:,.0f}"
         row(agent, preset + ", bfloat16" * (precision != "float32"), *cells, theirs)
     if not is_exact or max(errors.values()) > 0.01:
         raise SystemExit("A check failed.")

@@ -160,6 +160,13 @@ def test_a_resaved_log_is_read_and_a_damaged_one_is_named(run):
     ]:
         log.write_text(text)
         assert cause in run("compare run --out out", 2)
+    log.write_text(clean)
+    for summary, cause in (
+        ("{", "summary.json is damaged"),
+        ('{"ending": "budget", "episodes": 41}', "40 of"),
+    ):
+        Path("run/summary.json").write_text(summary)
+        assert cause in run("compare run --out out", 2)
     assert not list(Path().glob("out/*"))
     assert "cannot write" in run("compare run --out run/config.toml", 2)
     assert "unknown run" in run("compare nowhere", 2)

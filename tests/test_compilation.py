@@ -1,6 +1,8 @@
 """Every agent's programs compile for a GPU too."""
 
 import itertools
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -10,8 +12,11 @@ from exact_runs import AGENTS as SHORT
 from gymnasium.spaces import Box
 from helpers import make_trainer, shapes_of_learning
 
+import playfield
 from playfield.actors.perception import Sight
 from playfield.agents import AGENTS, agent_class
+from playfield.envs.sources import EnvSource
+from playfield.training.settings import as_layer, resolve
 
 
 def tables(agent, /, **more):
@@ -44,3 +49,27 @@ def test_acting_and_updating_lower_for_cuda(agent, memory):
         exported = jax.export.export(function, platforms=["cuda"])(*arguments)
         assert exported.platforms == ("cuda",)
         assert "stablehlo.convolution" in exported.mlir_module()
+
+
+def test_fast_suits_an_accelerator_unless_the_user_sets_a_size(monkeypatch):
+    def sizes(chosen):
+        tables = resolve(
+            playfield.PPO, EnvSource.of("Pong"), as_layer({"preset": "fast"} | chosen)
+        ).as_toml()
+        return tables["env"]["num_envs"], tables["agent"]["lag"]
+
+    assert sizes({}) == (16, 0)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert sizes({}) == (64, 1)
+    assert sizes({"env": {"num_envs": 4}}) == (4, 0)
+
+
+def test_a_second_process_compiles_nothing_large(monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", "cache")
+    monkeypatch.setenv("JAX_EXPLAIN_CACHE_MISSES", "true")
+    command = [sys.executable, "-m", "playfield", "train", "a2c", "CartPole-v1", "--steps", "1"]
+    logs = [
+        subprocess.run(command, capture_output=True, text=True, check=True).stderr for _ in range(2)
+    ]
+    assert ["CACHE MISS for 'jit__learn'" in log for log in logs] == [True, False]

@@ -7,10 +7,13 @@ from helpers import assert_trees_close
 from playfield.networks.cnns import CNN, PLANS, _max_pool
 from playfield.networks.dense import MLP, Style
 from playfield.networks.distributions import Categorical, Gaussian
-from playfield.networks.inputs import shifted
+from playfield.networks.heads import ValueHead
+from playfield.networks.inputs import as_inputs, shifted
 from playfield.networks.memory import memory_for
+from playfield.networks.network import Network
 from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
+from playfield.timestep import Image, Spec
 
 
 def torso(name, on_cpu):
@@ -117,3 +120,33 @@ def test_samples_log_probabilities_and_entropy_agree(distribution, entropy):
     actions = jax.vmap(distribution.sample)(jax.random.split(jax.random.key(0), 20_000))
     assert distribution.entropy() == pytest.approx(entropy, rel=1e-5)
     assert -distribution.log_prob(actions).mean() == pytest.approx(entropy, abs=0.03)
+
+
+def test_motion_shows_changes_in_deviations_and_the_newest_frame_dimmed():
+    spec = Spec((Image((1, 2, 1), "uint8", 255.0),), 0, (), 3, (2,), 0)
+    statistics = Statistics(np.full((1, 2, 1), 10.0), np.full((1, 2, 1), 3.0), 1.0)
+    frames = np.uint8([[12, 14], [8, 14], [200, 14]]).reshape(1, 1, 3, 1, 2, 1)
+    seen = as_inputs(spec, {"image_0": statistics}, {"image_0": frames}, motion=True)["image_0"]
+    np.testing.assert_allclose(seen[0, 0], [[-2, 5, 1.5], [0, 0, 0.6]], rtol=1e-6)
+
+
+def test_bfloat16_gives_nearly_the_same_outputs_and_float32_gradients():
+    spec = Spec((Image((12, 12, 1), "uint8", 255.0),), 0, (), 1, (2,), 0)
+    obs = {
+        "image_0": np.random.default_rng(0).integers(256, size=(1, 4, 1, 12, 12, 1), dtype=np.uint8)
+    }
+
+    def gradient(precision):
+        network = Network.build(
+            NetworkSettings(precision=precision), {"value": ValueHead()}, spec, True
+        )
+
+        def total(params):
+            return network(params, {}, obs, np.ones((1, 4), bool))[1]["value"].sum()
+
+        return jax.jit(lambda key: jax.value_and_grad(total)(network.init(key)))(jax.random.key(0))
+
+    (exact, _), (rough, grads) = gradient("float32"), gradient("bfloat16")
+    assert rough != exact
+    assert rough == pytest.approx(float(exact), rel=0.05)
+    assert {leaf.dtype for leaf in jax.tree.leaves(grads)} == {np.dtype("float32")}

@@ -35,7 +35,9 @@ def reloaded(observation=NESTED, action=None, **settings):
 
 def network_input(spaces, observation):
     obs = jax.tree.map(lambda part: part[None, :, None], spaces.encode([observation]))
-    return {name: np.asarray(part[0]) for name, part in as_inputs(spaces.spec, {}, obs).items()}
+    return {
+        name: np.asarray(part[0]) for name, part in as_inputs(spaces.spec, {}, obs, False).items()
+    }
 
 
 def test_nested_observations_are_matched_by_key_and_made_one_hot():

@@ -45,7 +45,8 @@ class Panel:
         return both
 
     def _trace(self, draw: ImageDraw.ImageDraw) -> None:
-        _write(draw, MARGIN + LINE, f"Value {readable(self._values[-1])}")
+        now, least, most = map(readable, (self._values[-1], min(self._values), max(self._values)))
+        _write(draw, MARGIN + LINE, f"Value {now}  ({least} to {most})")
         draw.rectangle((MARGIN, TRACE_TOP, WIDTH - MARGIN, TRACE_TOP + TRACE_HEIGHT), outline=FAINT)
         across = MARGIN + 1 + np.arange(len(self._values)) * (WIDTH - 2 * MARGIN) / TRACE_STEPS
         down = TRACE_TOP + TRACE_HEIGHT * (0.95 - 0.9 * _spread(np.array(self._values)))
@@ -63,7 +64,9 @@ class Panel:
         else:
             liking, taken = thoughts.preferences[0], action.item()
             is_policy = liking.min() >= 0 and np.isclose(liking.sum(), 1)
-            title = "Probability of each action" if is_policy else "Q of each action, worst to best"
+            title = (
+                "Probability of each action" if is_policy else f"Q of each action ({_span(liking)})"
+            )
             lengths = liking if is_policy else 0.05 + 0.95 * _spread(liking)
             places = np.sort(np.argsort(-liking)[:MOST_BARS])  # type: ignore[assignment]
             own = self._spaces.actions.decode(np.array(places))
@@ -84,6 +87,10 @@ def _spread(values: np.ndarray) -> np.ndarray:
     """From 0 for the least to 1 for the greatest. An illegal action stays at minus infinity."""
     finite = values[np.isfinite(values)]
     return (values - finite.min()) / (np.ptp(finite) or 1)
+
+
+def _span(values: np.ndarray) -> str:
+    return f"{readable(values[np.isfinite(values)].min())} to {readable(values.max())}"
 
 
 def _write(draw: ImageDraw.ImageDraw, top: int, text: str, size: int = 14) -> None:

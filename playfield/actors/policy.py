@@ -173,6 +173,8 @@ def load(run: str | Path, checkpoint: Literal["last", "best"] = "last") -> Polic
 
 
 def _unbatched(space: gym.Space, observations: Any) -> list[Any]:
+    if isinstance(observations, np.ndarray) and observations.shape == space.shape:
+        raise UsageError("this is one observation, with no axis of envs. Use act() for it.")
     try:
         if isinstance(observations, list | np.ndarray):
             each = list(observations)

@@ -9,9 +9,8 @@ import optax
 from playfield.settings import BelowOne, Positive, Settings, Weight
 from playfield.timestep import Array, Clock, Tree
 
-Optimiser = Literal["adam", "muon", "radam", "rmsprop", "sgd"]
+Optimiser = Literal["adam", "radam", "rmsprop", "sgd"]
 Metrics: TypeAlias = dict[str, Array]  # scalars by their tag in TensorBoard, and any "priority"
-ADAMS_STEP = 0.2  # its usual size for each weight. Muon's is made the same, so one rate suits both
 
 
 class AgentState(NamedTuple):
@@ -28,14 +27,13 @@ class Descent(Settings):
     warm_up: BelowOne = 0.0
     """The share of the run over which the learning rate first rises from 0."""
     optimiser: Optimiser = "adam"
-    """Muon is for the torso's matrices, with Adam for the rest. RMSprop has its epsilon inside the
-    root, as in TensorFlow."""
+    """RMSprop has its epsilon inside the root, as in TensorFlow."""
     optimiser_epsilon: Positive = 1e-5
     """Keeps the optimiser from dividing by zero."""
     rmsprop_start: Weight = 1.0
     """RMSprop's first guess at the mean squared gradient."""
     momentum: BelowOne = 0.9
-    """SGD's momentum, and the decay of the others' mean gradient."""
+    """SGD's momentum, and the decay of Adam's and RAdam's mean gradient."""
     max_grad_norm: Weight = 0.5
     """Gradients are scaled down to this norm; 0 turns that off."""
     l1: Weight = 0.0
@@ -61,7 +59,7 @@ class Descent(Settings):
                 self.max_grad_norm / jnp.maximum(norm, self.max_grad_norm), grads
             )
         rate = self._rate(clock)
-        directions, optimiser = self._optimiser().update(grads, state.optimiser, state.params)
+        directions, optimiser = self._optimiser().update(grads, state.optimiser)
         params = optax.tree.add_scale(state.params, -rate, directions)
         metrics = {"train/gradient_norm": norm, "train/learning_rate": jnp.float32(rate)}
         return state._replace(params=params, optimiser=optimiser), metrics
@@ -88,22 +86,5 @@ class Descent(Settings):
             return optax.trace(self.momentum)
         if self.optimiser == "rmsprop":
             return optax.scale_by_rms(0.99, self.optimiser_epsilon, self.rmsprop_start)
-        if self.optimiser == "muon":
-            return optax.contrib.muon(
-                learning_rate=-1.0,  # a direction, as the others give
-                beta=self.momentum,
-                adam_b1=self.momentum,
-                eps=self.optimiser_epsilon,
-                muon_weight_dimension_numbers=lambda tree: jax.tree.map_with_path(_as_matrix, tree),
-                consistent_rms=ADAMS_STEP,
-            )
         scale = optax.scale_by_radam if self.optimiser == "radam" else optax.scale_by_adam
         return scale(self.momentum, eps=self.optimiser_epsilon)
-
-
-def _as_matrix(path: jax.tree_util.KeyPath, weights: Array) -> Tree:
-    """The axes of a torso's kernel: its inputs, and its outputs. None for any other parameter."""
-    owner, name = (jax.tree_util.keystr((key,), simple=True) for key in (path[0], path[-1]))
-    if "_torso" not in owner or weights.ndim < 2 or name.endswith("sigma"):
-        return None
-    return optax.contrib.MuonDimensionNumbers(tuple(range(weights.ndim - 1)), weights.ndim - 1)

@@ -118,8 +118,8 @@ def _aggregates(groups: list[Group]) -> Iterator[Aggregate]:
 def _cautions(groups: list[Group], aggregates: list[Aggregate]) -> Iterator[str]:
     if few := sum(len(group.scored) < FEWEST_SEEDS for group in groups):
         yield (
-            f"Too few seeds to tell: {few} of {len(groups)} rows have fewer than {FEWEST_SEEDS}, "
-            "and so no interval. Train with --seeds 5."
+            f"Too few seeds to tell in {few} of the rows: an interval needs {FEWEST_SEEDS}. "
+            f"Train with --seeds {ENOUGH_SEEDS}."
         )
     if unfinished := sum(len(group.runs) - len(group.finished) for group in groups):
         yield (

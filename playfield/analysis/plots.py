@@ -71,7 +71,7 @@ def _curves(
         for group in comparison.groups:
             if group.task == task:
                 _draw_group(axes, group, looks[group.label], along, unit)
-        axes.set_title(textwrap.fill(task.env if is_shared else str(task), 100 // columns))
+        axes.set_title(textwrap.fill(task.env if is_shared else str(task), 84 // columns))
         axes.set_xlim(0)
         axes.set_xlabel(name if index + columns >= len(tasks) else "")
         axes.set_ylabel("" if index % columns else "Return in training")
@@ -84,15 +84,14 @@ def _curves(
 
 
 def _draw_group(axes: Axes, group: Group, look: Look, along: str, unit: int) -> None:
-    """A mean only where every run has a value: runs that end early are seldom typical."""
+    """A mean only until the first run ends: runs that end early are seldom typical."""
     curves = [(getattr(run, along) / unit, run.returns) for run in group.runs]
-    start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    start, end = min(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
     has_band = len(curves) >= stats.FEWEST_SEEDS and start < end
-    if start <= end:
-        grid = np.linspace(start, end, POINTS)
-        returns = np.array([np.interp(grid, *curve) for curve in curves])
-        mean = returns.mean(0)
-        axes.plot(grid, mean, linewidth=1.5, marker="." * bool(start == end), **look)
+    grid = np.linspace(start, end, POINTS)
+    returns = np.array([np.interp(grid, *curve) for curve in curves])
+    mean = returns.mean(0)
+    axes.plot(grid, mean, linewidth=1.5, marker="." * bool(start == end), **look)
     if has_band:
         half = stats.margin(returns)
         axes.fill_between(grid, mean - half, mean + half, color=look["color"], alpha=0.18, lw=0)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +35,13 @@ class Run:
     env_id: str
     task: Task
     seed: int
-    settings: Layer  # all that could change its result, but the task and the seed
+    settings: Layer = field(repr=False)  # all that matter, but for the task and the seed
     ending: str
     score: float
-    steps: np.ndarray  # at each point of the curve
-    seconds: np.ndarray
-    returns: np.ndarray
+    length: int  # in steps
+    steps: np.ndarray = field(repr=False)  # at each point of the curve
+    seconds: np.ndarray = field(repr=False)
+    returns: np.ndarray = field(repr=False)
 
     @property
     def is_finished(self) -> bool:
@@ -71,12 +72,24 @@ def read_run(folder: RunFolder) -> Run | None:
     layer = as_layer(read_toml(folder.config))
     if not {("env", "id"), ("agent", "name")} <= layer.keys():
         raise UsageError(f"{folder.config} does not name its agent and env.")
-    ending = str(folder.read_summary().get("ending"))
+    summary = folder.read_summary()
+    if folder.summary.exists() and not summary:
+        raise UsageError(f"{folder.summary} is damaged. `playfield resume` writes it again.")
+    ending = str(summary.get("ending"))
     steps, returns, _, seconds = _episodes(folder.episodes, ending in FINISHED).T
+    if ending in FINISHED and len(steps) < summary.get("episodes", 0):
+        raise UsageError(
+            f"{folder.episodes} is damaged: it has {len(steps):,} of the run's "
+            f"{summary['episodes']:,} episodes."
+        )
     if not len(steps):
         return None
     # Each point is a mean of the episodes since the one before, and of at least the usual number.
-    ends = np.unique(np.linspace(1, len(steps), POINTS).round().astype(int))
+    ends = np.unique(
+        np.linspace(min(SCORE_EPISODES, len(steps) // 4 + 1), len(steps), POINTS)
+        .round()
+        .astype(int)
+    )
     starts = (ends - max(SCORE_EPISODES, len(steps) // POINTS)).clip(0)
     sums = np.cumsum(np.r_[0, returns])
     apart = FREE | {("", key) for key in UNSEEN} | {("env", key) for key in RULES}
@@ -95,6 +108,7 @@ def read_run(folder: RunFolder) -> Run | None:
         },
         ending,
         float(returns[-SCORE_EPISODES:].mean()),
+        int(summary.get("steps", steps[-1])),
         steps[ends - 1],
         seconds[ends - 1],
         (sums[ends] - sums[starts]) / (ends - starts),
@@ -129,7 +143,9 @@ def _episodes(path: Path, is_finished: bool) -> np.ndarray:
     number, line = next(
         (number, line) for number, line in enumerate(body.split("\n"), 2) if _parsed(line) is None
     )
-    raise UsageError(f"{path} is damaged: line {number} is {line!r:.80}, not four numbers.")
+    raise UsageError(
+        f"{path} is damaged: line {number} is {line!r:.80}, not four numbers. Remove it."
+    )
 
 
 def _parsed(lines: str) -> np.ndarray | None:

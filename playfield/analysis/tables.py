@@ -21,7 +21,7 @@ def score_rows(comparison: Comparison) -> list[Row]:
             "protocol": group.task.protocol,
             "seeds": len(group.scored),
             "unfinished": len(group.runs) - len(group.finished),
-            "steps": round(statistics.fmean(run.steps[-1] for run in group.scored)),
+            "steps": round(statistics.fmean(run.length for run in group.scored)),
             "seconds": round(statistics.fmean(run.seconds[-1] for run in group.scored), 1),
             **dict(zip(("score", "low", "high"), group.score, strict=True)),
             "human_normalised": _normalised(group),

@@ -65,7 +65,9 @@ def as_json(evaluation: Evaluation) -> str:
 
 def as_text(evaluation: Evaluation) -> str:
     returns, lengths = evaluation.returns, evaluation.lengths
-    text = f"Mean return {evaluation.mean:,.6g} over {len(returns)} episodes"
+    text = f"Mean return {evaluation.mean:,.6g} over {len(returns)} episode" + "s" * (
+        len(returns) > 1
+    )
     if evaluation.interval:
         low, high, least, most = map(readable, (*evaluation.interval, min(returns), max(returns)))
         text += f" (95% interval {low} to {high}; the episodes range from {least} to {most})"

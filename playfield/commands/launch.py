@@ -40,6 +40,10 @@ class Launch:
     is_of_a_set: bool = False  # whose settings have been checked, and hold for each of its runs
     _has_lock: bool = dataclasses.field(default=False, init=False)
 
+    def __post_init__(self) -> None:
+        if self.callback is not None and not callable(self.callback):
+            raise UsageError(f"the callback must be one function, not {self.callback!r:.80}.")
+
     def run(self) -> Result:
         """Starts the run, or continues it."""
         with ExitStack() as stack:

@@ -66,5 +66,7 @@ def status_of(argv: Sequence[str]) -> int:
         print(f"{usercode.users_traceback(error)}error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
+        if verb in ("suite", "tune"):
+            print(f"\nThe same `playfield {verb}` command goes on from here.", file=sys.stderr)
         return 130
     return 0

@@ -73,8 +73,8 @@ def train(
     started = started or time.monotonic()
     kind, chosen = chosen_by(agent, options)
     source = EnvSource.of(env)
+    connect(HostSettings(**given("hosts", hosts)))  # before a preset asks JAX for its devices
     config = resolve(kind, source, chosen)
-    connect(HostSettings(**given("hosts", hosts)))
     folder = RunFolder.choose(run_dir, label_of(kind, source))
     if run_dir is None:  # its name holds the time
         folder = RunFolder(Path(from_all(str(folder.path))[0]))

@@ -7,14 +7,18 @@ import numpy as np
 from playfield.networks.standardise import Statistics
 from playfield.timestep import Array, Spec
 
+STILL_GAIN = 0.3
+
 
 def as_inputs(
-    spec: Spec, statistics: dict[str, Statistics], obs: dict[str, Array]
+    spec: Spec, statistics: dict[str, Statistics], obs: dict[str, Array], motion: bool
 ) -> dict[str, Array]:
     """[T, B, frame stack, ...] -> [T * B, ...]: each image, and a "vector" of all the rest."""
     inputs = {}
     for name, image in spec.named_images.items():
-        if statistics:
+        if statistics and motion:
+            inputs[name] = _motion(statistics[name], obs[name], resolution=image.span / 255)
+        elif statistics:
             inputs[name] = statistics[name].standardise(obs[name], resolution=image.span / 255)
         else:
             inputs[name] = obs[name] * jnp.float32(1 / image.span)
@@ -41,6 +45,14 @@ def shifted(inputs: dict[str, Array], pixels: int, noise: Array) -> dict[str, Ar
         name: array if name == "vector" else jax.vmap(move)(array, noise)
         for name, array in inputs.items()
     }
+
+
+def _motion(statistics: Statistics, frames: Array, resolution: float) -> Array:
+    """A small thing that moves is otherwise lost among large things that are merely unusual."""
+    frames = frames.astype(jnp.float32)
+    changes = statistics.in_deviations(jnp.diff(frames, axis=2), resolution)
+    still = STILL_GAIN * statistics.standardise(frames[:, :, -1:], resolution)
+    return jnp.concatenate([changes, still], 2)
 
 
 def _one_hot(indices: Array, counts: tuple[int, ...]) -> Array:

@@ -116,9 +116,12 @@ class Network(struct.PyTreeNode):
 
     def _trunks(self, params: Tree, memory: Tree, rows: Tree) -> tuple[Tree, dict[str, Array]]:
         obs, first, noise = rows
-        inputs = as_inputs(self.spec, self.statistics, obs)
+        inputs = self._inputs(obs)
         noise = None if noise is None else jax.lax.collapse(noise, 0, 2)
         return self._apply(params, memory, inputs, first, noise, stage="trunks")
+
+    def _inputs(self, obs: Tree) -> dict[str, Array]:
+        return as_inputs(self.spec, self.statistics, obs, self.layers.settings.motion)
 
     def _apply(self, params: Tree, *arguments: Any, stage: str) -> Any:
         rngs = {} if self.key is None else {"sample": self.key}
@@ -139,7 +142,7 @@ class Network(struct.PyTreeNode):
 
     def init(self, key: Array) -> Tree:
         obs = jax.tree.map(lambda frames: frames[None], self.blank_frames(1))
-        inputs, first = as_inputs(self.spec, self.statistics, obs), jnp.ones((1, 1), bool)
+        inputs, first = self._inputs(obs), jnp.ones((1, 1), bool)
         (_, features), trunks = self.layers.init_with_output(
             key, self.blank_memory(1), inputs, first, None, stage="trunks"
         )

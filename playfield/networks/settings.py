@@ -67,6 +67,8 @@ class NetworkSettings(Settings):
     """Whether actor and critic share a torso and memory. By default they do on images."""
     standardise: bool = True
     """Standardise each input by its running mean and variance."""
+    motion: bool = False
+    """See a stack of images as the changes between them, and the newest one dimmed."""
 
     @property
     def has_own_torso(self) -> bool:
@@ -78,6 +80,8 @@ class NetworkSettings(Settings):
             idle |= dict.fromkeys(["memory_window", "memory_depth"], "--network.memory transformer")
         if self.memory == "none":
             idle["memory_size"] = "a --network.memory"
+        if not self.standardise:
+            idle["motion"] = "--network.standardise"
         if self.has_own_torso:
             keys = (
                 "width",
@@ -93,6 +97,12 @@ class NetworkSettings(Settings):
         return idle
 
     def idle_on(self, spec: Spec) -> dict[str, str]:
+        is_film = spec.images and spec.frame_stack > 1
+        return self._idle_sizes(spec) | (
+            {} if is_film else {"motion": "images and an --env.frame-stack"}
+        )
+
+    def _idle_sizes(self, spec: Spec) -> dict[str, str]:
         if not spec.images:
             return dict.fromkeys(
                 ["widen", "random_shift", "precision"], "images, and the env gives none"

@@ -31,6 +31,9 @@ class Statistics(NamedTuple):
         return Statistics(self.mean + share * shift, variance, weight)
 
     def standardise(self, obs: Array, resolution: float = 0.0) -> Array:
+        return self.in_deviations(obs - self.mean, resolution)
+
+    def in_deviations(self, change: Array, resolution: float) -> Array:
         """A change as small as `resolution`, or as a rounding error, is not blown up."""
         floor = resolution**2 or (1e-6 * self.mean) ** 2 + 1e-24
-        return ((obs - self.mean) * jax.lax.rsqrt(self.variance + floor)).clip(-CLIP, CLIP)
+        return (change * jax.lax.rsqrt(self.variance + floor)).clip(-CLIP, CLIP)

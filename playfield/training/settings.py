@@ -211,7 +211,8 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
             raise UsageError(f"the preset {preset} is for another kind of env. {advice}")
         raise unknown("preset", preset, available, advice)
 
-    layer = available[preset] | as_layer({"preset": preset, "env": source.protocol}) | chosen
+    usual = available[preset] | _for_the_device(_nearest_built_in(agent), source, preset, chosen)
+    layer = usual | as_layer({"preset": preset, "env": source.protocol}) | chosen
     parsed: dict[str, Any] = {"replay": ReplaySettings()}
     for group, schema in schemas.items():
         values = {key: value for (owner, key), value in layer.items() if owner == group}
@@ -225,6 +226,16 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     if source.built is not None:
         config.run.refuse(["eval_every"], "needs envs of its own. Pass a class or a factory")
     return config
+
+
+def _for_the_device(agent: str, source: EnvSource, preset: str, chosen: Layer) -> Layer:
+    """The sizes go together, so a user who sets one of them gets none."""
+    if not (source.is_atari and preset == "fast"):
+        return {}
+    import jax
+
+    sizes = as_layer(read_toml(PRESETS / "accelerator.toml").get(agent, {}))
+    return {} if sizes.keys() & chosen.keys() or jax.default_backend() == "cpu" else sizes
 
 
 def _nearest_built_in(agent: "type[Agent]") -> str:

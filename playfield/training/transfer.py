@@ -38,7 +38,7 @@ def transfer(run: str, trainer: Trainer) -> Transfer:
     fresh = [name for name in layers if name not in taken]
 
     # With another choice of these, the weights would fit and mean something else.
-    meanings = {"standardise": False, "activation": "relu", "layer_norm": False}
+    meanings = {"standardise": False, "activation": "relu", "layer_norm": False, "motion": False}
     sizes = dict.fromkeys(["torso", "width", "depth", "widen"])
     if _differences(data, trainer, meanings) or not taken:
         options = _differences(data, trainer, sizes | meanings)
