@@ -1,3 +1,5 @@
+import functools
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -9,7 +11,7 @@ from playfield.networks.dense import MLP, Style
 from playfield.networks.distributions import Categorical, Gaussian
 from playfield.networks.heads import ValueHead
 from playfield.networks.inputs import as_inputs, shifted
-from playfield.networks.memory import memory_for
+from playfield.networks.memory import Recurrent, memory_for
 from playfield.networks.network import Network
 from playfield.networks.settings import NetworkSettings
 from playfield.networks.standardise import Statistics
@@ -150,3 +152,33 @@ def test_bfloat16_gives_nearly_the_same_outputs_and_float32_gradients():
     assert rough != exact
     assert rough == pytest.approx(float(exact), rel=0.05)
     assert {leaf.dtype for leaf in jax.tree.leaves(grads)} == {np.dtype("float32")}
+
+
+@pytest.mark.parametrize(
+    ("memory", "cell"),
+    [("rnn", nn.SimpleCell), ("gru", nn.GRUCell), ("lstm", nn.OptimizedLSTMCell)],
+)
+def test_cells_and_their_gradients_equal_flaxs(memory, cell):
+    ours, rng = Recurrent(NetworkSettings(memory=memory, memory_size=3)), np.random.default_rng(0)
+    theirs = cell(3, **{} if memory == "rnn" else {"gate_fn": lambda x: nn.sigmoid(x + 2)})
+    first, features = np.array([[0, 1], [1, 0], [0, 0]], bool), np.zeros((3, 2, 4))
+    shapes = jax.eval_shape(ours.init, jax.random.key(0), ours.blank(2), features, first)
+    inputs = jax.tree.map(
+        lambda like: rng.normal(size=like.shape), (shapes, ours.blank(2), features)
+    )
+
+    def plainly(variables, carry, features, first):
+        (params,), outputs = variables["params"].values(), []
+        for row, starts in zip(features, first, strict=True):
+            carry = jax.tree.map(functools.partial(jax.numpy.multiply, ~starts[:, None]), carry)
+            carry, output = theirs.apply({"params": params}, carry, row)
+            outputs.append(output)
+        return carry, jax.numpy.stack(outputs)
+
+    def with_gradient(unroll):
+        result, pull_back = jax.vjp(lambda *given: unroll(*given, first), *inputs)
+        return result, pull_back(result)
+
+    assert_trees_close(
+        *jax.jit(lambda: (with_gradient(ours.apply), with_gradient(plainly)))(), 1e-5
+    )
