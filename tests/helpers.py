@@ -71,6 +71,7 @@ def collect(trainer, count):
 
 def shapes_of_learning(trainer):
     """The arguments of `trainer.learn` as shapes, so that no replay is allocated."""
+    trainer._start = trainer._start_learning  # its compiler's options cannot be nested
     state = jax.eval_shape(lambda: trainer.init()._replace(rollouts=None))
     rows = (trainer.config.agent.rollout_length + 1, trainer.config.env.num_envs)
     obs, *outcome, _ = state.collector.timestep

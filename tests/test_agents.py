@@ -47,8 +47,8 @@ def test_ppos_loss_clips_pessimistically_and_leaves_out_the_final_row():
         [0, 0], False, log_prob=np.log(column(0.25, 0.25, 1e-9)), value=column(1, 1, 0)
     )
     outputs = {"policy": Categorical(np.log(np.full((3, 2), 0.5))), "value": np.float32([2, 2, 99])}
-    agent = PPO(entropy_weight=0.1, value_weight=0.5)
-    loss, metrics = agent.loss(outputs, Table(), Minibatch(rows, column(4, 2, 1000)), clip=0.2)
+    agent = PPO(entropy_weight=0.4, entropy_schedule="linear", value_weight=0.5)
+    loss, metrics = agent.loss(outputs, Table(), Minibatch(rows, column(4, 2, 1000)), at(7_500))
     policy_loss, value_loss = -(1.2 - 2) / 2, ((5 - 2) ** 2 + (3 - 2) ** 2) / 2
     assert loss == pytest.approx(policy_loss - 0.1 * math.log(2) + 0.5 * value_loss)
     assert metrics["policy/kl"] == pytest.approx(1 - math.log(2))

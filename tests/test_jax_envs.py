@@ -211,3 +211,13 @@ def test_a_gymnax_id_imports_nothing_from_the_working_directory(run):
     Path("gymnax.py").write_text("open('ran', 'w')")
     assert "gymnax" in run("train ppo gymnax/Nothing", 2)
     assert not Path("ran").exists()
+
+
+def test_chance_from_numpy_is_refused():
+    class Loaded(Walk):
+        def step(self, state, action, key):
+            state, obs, reward, ended = super().step(state, action, key)
+            return state, obs, reward + np.random.default_rng().normal(), ended
+
+    with pytest.raises(playfield.UsageError, match="not pure"):
+        playfield.train("a2c", Loaded)

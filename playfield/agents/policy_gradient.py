@@ -34,12 +34,15 @@ class PolicyGradient(Agent):
         return jnp.exp(policy.log_probs) if isinstance(policy, Categorical) else None
 
     def total_loss(
-        self, outputs: Outputs, objective: Array, returns: Array, is_step: Array
+        self, outputs: Outputs, objective: Array, returns: Array, is_step: Array, bonus: Array = 1.0
     ) -> tuple[Array, Metrics]:
-        """Raises each step's `objective` and entropy, and fits the critic to its `returns`."""
+        """Raises each step's `objective` and entropy, and fits the critic to its `returns`.
+
+        `bonus` is the share of the entropy's weight that applies now.
+        """
         policy_loss = -masked_mean(objective, is_step)
         entropy = masked_mean(outputs["policy"].entropy(), is_step)
-        loss = policy_loss - self.entropy_weight * entropy
+        loss = policy_loss - bonus * self.entropy_weight * entropy
         metrics = {"loss/policy": policy_loss, "policy/entropy": entropy}
         if "value" in outputs:
             errors = returns - outputs["value"]

@@ -31,6 +31,8 @@ class PPO(Epochs, PolicyGradient):
     """How far the probability ratio may leave 1."""
     clip_schedule: Literal["constant", "linear"] = "constant"
     """Whether the clip range stays, or falls to 0 over the run."""
+    entropy_schedule: Literal["constant", "linear"] = "constant"
+    """Whether the entropy's weight stays, or falls to 0 over the run."""
 
     def fitted_to(self, network: Network, num_envs: int) -> Self:
         gentler: dict[str, float] = {}
@@ -51,18 +53,19 @@ class PPO(Epochs, PolicyGradient):
         """Algorithm 1."""
         values = experience.extras["value"]
         advantages = returns.advantages(experience.timestep, values, self.gamma, self.gae_lambda)
-        clip = self.clip * (clock.remaining if self.clip_schedule == "linear" else 1.0)
 
         def loss(params: Tree, batch: Minibatch) -> tuple[Array, Metrics]:
-            return self.loss(params, network, batch, clip)
+            return self.loss(params, network, batch, clock)
 
         rollout = Minibatch(experience, advantages)
         return self.descend_in_epochs(loss, network, state, rollout, key, clock)
 
     def loss(
-        self, params: Tree, network: Network, batch: Minibatch, clip: Array
+        self, params: Tree, network: Network, batch: Minibatch, clock: Clock
     ) -> tuple[Array, Metrics]:
         """Equations 7 and 9."""
+        share = {"constant": 1.0, "linear": clock.remaining}
+        clip, bonus = self.clip * share[self.clip_schedule], share[self.entropy_schedule]
         rows, is_step = batch.rows, ~batch.rows.timestep.last
         outputs = unroll(network, params, rows)
         log_ratio = outputs["policy"].log_prob(rows.action) - rows.extras["log_prob"]
@@ -73,7 +76,7 @@ class PPO(Epochs, PolicyGradient):
         objective = jnp.minimum(ratio * advantages, ratio.clip(1 - clip, 1 + clip) * advantages)
 
         targets = rows.extras["value"] + batch.advantages
-        loss, metrics = self.total_loss(outputs, objective, targets, is_step)
+        loss, metrics = self.total_loss(outputs, objective, targets, is_step, bonus)
         return loss, metrics | {
             "policy/kl": masked_mean(ratio - 1 - log_ratio, is_step),
             "policy/clip_fraction": masked_mean(abs(ratio - 1) > clip, is_step),

@@ -1,10 +1,10 @@
 """A process that trains some of a set's seeds, and tells its parent how they go."""
 
 import os
-import signal
 import sys
-import threading
 from multiprocessing.connection import Connection
+
+from playfield.children import follow_parent
 
 
 def serve(parent: Connection) -> None:
@@ -42,18 +42,9 @@ def serve(parent: Connection) -> None:
         parent.send((None, (kind, f"{error}", users_traceback(error))))
 
 
-def _end_with_parent() -> None:
-    """Standard input closes when the parent dies, however it does."""
-    os.read(0, 1)
-    os._exit(1)
-
-
 if __name__ == "__main__":
     pipe, index, count = map(int, sys.argv[1:])
-    # A cluster signals every process of a job, and the parent says when to stop.
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: None)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    follow_parent(lambda: os._exit(1))
     # Before JAX starts, since it makes a thread for each core that it may use.
     if sys.platform == "linux" and (own := sorted(os.sched_getaffinity(0))[index::count]):
         os.sched_setaffinity(0, own)

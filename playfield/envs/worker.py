@@ -6,13 +6,13 @@ import os
 import pickle
 import signal
 import sys
-import threading
 import time
 import warnings
 from multiprocessing.connection import Connection
 
 import gymnasium as gym
 
+from playfield.children import follow_parent
 from playfield.envs.gymnasium_envs import GymnasiumEnvs
 from playfield.errors import PlayfieldError
 from playfield.usercode import users_code, users_traceback
@@ -45,19 +45,14 @@ def _register(registry: list[bytes]) -> None:
             gym.registry[spec.id] = spec
 
 
-def _end_with_parent() -> None:
-    """Standard input closes when the parent dies, however it does."""
-    os.read(0, 1)
+def _end() -> None:
     time.sleep(CLOSING_SECONDS)
     os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    # A cluster signals every process of a job, and the parent needs its envs until it has saved.
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: None)
+    follow_parent(_end)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, all_threads=False)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):  # the parent has hung up
         serve(Connection(int(sys.argv[1])))

@@ -1,6 +1,7 @@
 """Lets a run save before SIGINT or SIGTERM ends it."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ def deferred() -> Iterator[Callable[[], bool]]:
         if received:
             leave(number)
         received.append(number)
+        if number == signal.SIGINT:
+            os.write(2, b"\nSaving before it stops. Ctrl-C again stops at once.\n")
 
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
 
 from playfield.envs.jax_envs import JaxEnv
 from playfield.envs.settings import EnvSettings
@@ -49,6 +50,12 @@ class JaxEnvs:
         self.time_limit = settings.max_episode_steps or env.max_episode_steps
         self.final_infos: list[dict[str, float]] = []
         self._start, self._step_once = jax.jit(self.start), jax.jit(self._whole_step)
+        if self._constants() != self._constants():
+            raise UsageError(
+                "the env's reset or step is not pure: it draws from NumPy or `random`, or changes "
+                "the env. Such a number would stay the same for ever. Draw from `key`, and keep "
+                "all that changes in the state."
+            )
 
     def reset(self, seeds: np.ndarray) -> TimeStep:
         return self._shown(*self._start(seeds))
@@ -95,6 +102,26 @@ class JaxEnvs:
         for number, flags in reversed(list(enumerate(found, 1))):
             code = code * ~flags + number * flags
         return code
+
+    def _constants(self) -> list[bytes]:
+        """The numbers that one tracing of a reset and a step fixes."""
+        spec = self.spaces.spec
+        size = len(spec.choices) + spec.amounts
+        action = np.int32(0) if spec.is_one_choice else np.zeros(size, np.float32)
+
+        def once(zero: Array) -> Tree:
+            chance = self._chance(zero, zero)
+            return self._transition(
+                EnvState(chance.own, zero, zero > 0, zero, zero), action, chance
+            )
+
+        traced = jax.make_jaxpr(once)(np.int32(0))
+        inputs = [
+            *traced.jaxpr.outvars,
+            *(each for step in traced.jaxpr.eqns for each in step.invars),
+        ]
+        numbers = [*traced.consts, *(each.val for each in inputs if isinstance(each, Literal))]
+        return [np.asarray(each).tobytes() for each in numbers if not _is_key(each)]
 
     def _whole_step(self, state: EnvState, actions: Array) -> tuple[EnvState, TimeStep]:
         return self.transition(state, actions, jax.tree.map(lambda x: x[0], self.chances(state, 1)))
@@ -166,6 +193,10 @@ class JaxEnvs:
         return TimeStep(
             encoded(self.spaces, obs), reward, discount, jnp.bool(first), ended | is_cut, legal
         )
+
+
+def _is_key(value: Array) -> bool:
+    return jnp.issubdtype(jnp.result_type(value), jax.dtypes.prng_key)
 
 
 def _unpacked(result: Tree, method: str, *names: str) -> Tree:
