@@ -58,7 +58,7 @@ def test_fast_suits_an_accelerator_unless_the_user_sets_a_size(monkeypatch):
         ).as_toml()
         return tables["env"]["num_envs"], tables["agent"]["lag"]
 
-    assert sizes({}) == (32, 0)
+    assert sizes({}) == (16, 0)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     assert sizes({}) == (64, 1)
     assert sizes({"env": {"num_envs": 4}}) == (4, 0)
