@@ -40,7 +40,7 @@ def peer_figure(python: str, script: str, *words: object) -> float:
     return float(done.stdout.split()[-1])
 
 
-def make_trainer(agent: str, env: str, platform: str | None = None, **tables: Any) -> Any:
+def make_trainer(agent: str, env: str, platform: str | None = None, /, **tables: Any) -> Any:
     """One that learns from the first step. `tables` are laid out as in a settings file."""
     from playfield.training.trainer import Trainer  # JAX would hold a GPU that others need
 
