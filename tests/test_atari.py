@@ -1,5 +1,8 @@
 """The two protocols, and what Playfield relies on ale-py to do."""
 
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -139,3 +142,10 @@ def test_a_policy_takes_single_frames_or_gymnasiums_stacks():
         action = single.act(stack[-1])
         assert stacked.act(stack) == action
         stack = env.step(action)[0]
+
+
+def test_a_quiet_run_prints_nothing_even_as_its_process_ends():
+    """ALE reports any emulator that is still alive then."""
+    line = "train a2c Pong --steps 1 --env.num-envs 1 --network.torso mlp --network.width 4 --quiet"
+    done = subprocess.run([sys.executable, "-m", "playfield", *line.split()], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")

@@ -40,7 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Importing and tracing make millions of objects that live on, and scanning them takes a second.
     gc.set_threshold(100_000)
     status = status_of(sys.argv[1:] if argv is None else argv)
-    gc.freeze()
     hosts = sys.modules.get("playfield.training.hosts")
     # On the way out, JAX would wait for the other processes, while they wait for this one.
     if status in (1, 2, 130) and hosts and hosts.has_called():
