@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2)
     given = parser.parse_args()
 
-    def speed(agent: str, env: str, **tables: Any) -> str:
+    def speed(agent: str, env: str, /, **tables: Any) -> str:
         if (agent == "sac" and env == given.game) or (agent == "ppo" and "replay" in tables):
             return ""
         env = "Pendulum-v1" if agent == "sac" else env
