@@ -84,7 +84,10 @@ SMALL = {"memory_size": 8, "layer_norm": True}
         (
             "rainbow",
             (IMAGE, Discrete(5)),
-            {"env": {"resize": 40, "greyscale": True, "frame_stack": 3}},
+            {
+                "env": {"resize": 40, "greyscale": True, "frame_stack": 3},
+                "network": {"motion": True},
+            },
         ),
         ("sac", (VECTOR, Box(10, 20, (2, 3))), {"network": {"activation": "gelu"}}),
         (

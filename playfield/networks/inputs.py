@@ -49,10 +49,12 @@ def shifted(inputs: dict[str, Array], pixels: int, noise: Array) -> dict[str, Ar
 
 def _motion(statistics: Statistics, frames: Array, resolution: float) -> Array:
     """A small thing that moves is otherwise lost among large things that are merely unusual."""
-    frames = frames.astype(jnp.float32)
-    changes = statistics.in_deviations(jnp.diff(frames, axis=2), resolution)
-    still = STILL_GAIN * statistics.standardise(frames[:, :, -1:], resolution)
-    return jnp.concatenate([changes, still], 2)
+    is_still = np.arange(frames.shape[2]).reshape(-1, 1, 1, 1) == frames.shape[2] - 1
+    # Joined first and apart, or a CPU would not vectorise the arithmetic.
+    later = jax.lax.optimization_barrier(jnp.concatenate([frames[:, :, 1:], frames[:, :, -1:]], 2))
+    changes = later - jnp.where(is_still, statistics.mean, frames)
+    gain = np.where(is_still, STILL_GAIN, 1).astype(np.float32)
+    return gain * statistics.in_deviations(changes, resolution)
 
 
 def _one_hot(indices: Array, counts: tuple[int, ...]) -> Array:

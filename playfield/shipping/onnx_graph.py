@@ -135,6 +135,8 @@ class _Graph:
     def _apply(self, step: Any, inputs: list[Any]) -> Sequence[Any]:
         if step.primitive.name in CALLS:
             return self.run(step.params.get("call_jaxpr") or step.params["jaxpr"], inputs)
+        if step.primitive.name == "optimization_barrier":
+            return inputs
         if not any(isinstance(each, Value) for each in inputs):
             result = step.primitive.bind(*inputs, **step.params)
             return result if step.primitive.multiple_results else [result]
