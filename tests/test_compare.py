@@ -215,3 +215,12 @@ def test_namesakes_are_kept_apart_and_failures_are_named(run):
     assert [group.scores.tolist() for group in comparison.groups] == [[100], [0]]
     assert any("Failed" in note and "nan" in note for note in comparison.notes)
     assert playfield.compare("runs/easy").groups[0].task.env == "env.py:Maze"
+
+
+def test_a_run_from_before_a_setting_existed_joins_the_later_ones():
+    fake("runs/new", 3, seed=1)
+    config = fake("runs/old", 1).config
+    older = config.read_text().replace('entropy_schedule = "constant"\n', "")
+    assert older != config.read_text()
+    config.write_text(older)
+    assert [len(group.runs) for group in playfield.compare("runs").groups] == [2]

@@ -51,7 +51,7 @@ def test_acting_and_updating_lower_for_cuda(agent, memory):
         assert "stablehlo.convolution" in exported.mlir_module()
 
 
-def test_fast_suits_an_accelerator_unless_the_user_sets_a_size(monkeypatch):
+def test_fast_suits_an_accelerator_and_options_lie_over_that(monkeypatch):
     def sizes(chosen):
         tables = resolve(
             playfield.PPO, EnvSource.of("Pong"), as_layer({"preset": "fast"} | chosen)
@@ -61,7 +61,8 @@ def test_fast_suits_an_accelerator_unless_the_user_sets_a_size(monkeypatch):
     assert sizes({}) == (16, 0)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     assert sizes({}) == (64, 1)
-    assert sizes({"env": {"num_envs": 4}}) == (4, 0)
+    assert sizes({"env": {"num_envs": 4}}) == (4, 1)
+    assert sizes({"agent": {"lag": 1}}) == (64, 1)
 
 
 def test_a_second_process_compiles_nothing_large(monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from playfield.agents import AGENTS, agent_class
 from playfield.envs import atari
 from playfield.errors import UsageError
 from playfield.rundir.folder import SCORE_EPISODES, RunFolder, read_toml
@@ -95,7 +96,9 @@ def read_run(folder: RunFolder) -> Run | None:
     apart = FREE | {("", key) for key in UNSEEN} | {("env", key) for key in RULES}
     if ("", "patience") in layer:  # evaluations then decide where it ends
         apart -= {("", "eval_every"), ("", "eval_episodes")}
-    known = {place: value for place, value in defaults(None).items() if value is not None}
+    name = str(layer["agent", "name"])
+    usual = defaults(agent_class(name) if name in AGENTS else None)  # a user's code is not run
+    known = {place: value for place, value in usual.items() if value is not None}
     return Run(
         folder.path,
         str(layer["env", "id"]),

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 
 import gymnasium as gym
 
+from playfield.children import start_python
 from playfield.commands.launch import Launch
-from playfield.envs.workers import start_python
 from playfield.errors import RunError, WorkerTraceback
 from playfield.training.monitor import Status
 

@@ -4,7 +4,7 @@ import os
 import sys
 from multiprocessing.connection import Connection
 
-from playfield.children import follow_parent
+from playfield.children import follow_parent, pin
 
 
 def serve(parent: Connection) -> None:
@@ -46,6 +46,5 @@ if __name__ == "__main__":
     pipe, index, count = map(int, sys.argv[1:])
     follow_parent(lambda: os._exit(1))
     # Before JAX starts, since it makes a thread for each core that it may use.
-    if sys.platform == "linux" and (own := sorted(os.sched_getaffinity(0))[index::count]):
-        os.sched_setaffinity(0, own)
+    pin(0, index, count)
     serve(Connection(pipe))

@@ -11,10 +11,10 @@ from contextlib import ExitStack
 import jax
 
 from playfield import usercode
+from playfield.children import cores
 from playfield.commands.display import Display, say_finished
 from playfield.commands.launch import Launch
 from playfield.commands.seed_processes import OnNews, run_in_processes
-from playfield.envs.workers import cores
 from playfield.errors import UsageError
 from playfield.rundir import trust
 from playfield.training import memory_budget, signals

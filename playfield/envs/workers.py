@@ -5,7 +5,6 @@ import dataclasses
 import io
 import itertools
 import marshal
-import multiprocessing
 import os
 import signal
 import statistics
@@ -15,14 +14,13 @@ import threading
 import time
 import types
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 
+from playfield.children import cores, pin, start_python
 from playfield.envs.gymnasium_envs import GymnasiumEnvs, Maker
 from playfield.envs.settings import EnvSettings
 from playfield.envs.spaces import Spaces
@@ -96,27 +94,6 @@ class WorkerEnvs:
         return TimeStep(*map(_joined, zip(*timesteps, strict=True)))
 
 
-def start_python(
-    module: str, *arguments: int, stdout: int | None = None
-) -> tuple["subprocess.Popen[bytes]", Connection]:
-    """A new interpreter, and a pipe whose number is its first argument.
-
-    A fork could deadlock under JAX, and `spawn` reruns the user's script.
-    """
-    pipe, theirs = multiprocessing.Pipe()
-    with theirs:
-        # In a session of its own it gets no Ctrl-C, and its children can be ended with it.
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, *map(str, (theirs.fileno(), *arguments))],
-            stdin=subprocess.PIPE,
-            stdout=stdout,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-            env=os.environ | {"PYTHONPATH": _python_path()},
-        )
-    return process, pipe
-
-
 class _Worker:
     def __init__(self, share: slice, timeout: float) -> None:
         self.share, self._timeout = share, timeout
@@ -127,9 +104,7 @@ class _Worker:
         """Left alone, Linux often wakes two workers on one core, and lets another idle."""
         if sys.platform == "linux" and count <= cores():
             with contextlib.suppress(OSError):
-                os.sched_setaffinity(
-                    self._process.pid, sorted(os.sched_getaffinity(0))[index::count]
-                )
+                pin(self._process.pid, index, count)
                 os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
 
     def send(self, message: Any) -> None:
@@ -185,12 +160,6 @@ class _Worker:
         return f"the worker of {f'envs {first} to {last}' if last > first else f'env {first}'}"
 
 
-def _python_path() -> str:
-    """So that a worker finds this very Playfield, installed or not."""
-    root = str(Path(__file__).parents[2])
-    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), root]))
-
-
 def _joined(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], dict):
         return {name: _joined([part[name] for part in parts]) for name in parts[0]}
@@ -235,10 +204,6 @@ def _pickled_registry() -> list[bytes]:
         with contextlib.suppress(UsageError):  # few of the ids matter to this run
             entries.append(_pickled(spec))
     return entries
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _step_seconds(make: Maker, settings: EnvSettings) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-MOST_BYTES = 2**29  # beyond which those used longest ago are removed
+MOST_BYTES = 2**27  # beyond which those used longest ago go. Each write lists the whole folder
 
 
 def remember_compilations() -> None:

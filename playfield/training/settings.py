@@ -201,17 +201,18 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
             advice = f"`playfield train {name} --help` lists the settings."
             raise unknown("setting", dotted(group, key), known, advice)
 
-    available = presets(_nearest_built_in(agent), source.kind)
+    built_in = _nearest_built_in(agent)
+    available = presets(built_in, source.kind)
     if not available:
         raise UsageError(f"{name} needs continuous actions, and Atari's are discrete. Use ppo.")
     preset = str(chosen.get(("", "preset"), next(iter(available))))
     if preset not in available:
         advice = f"For {name} on {source.id}, choose from: {', '.join(available)}."
-        if any(preset in presets(_nearest_built_in(agent), kind) for kind in ("atari", "other")):
+        if any(preset in presets(built_in, kind) for kind in ("atari", "other")):
             raise UsageError(f"the preset {preset} is for another kind of env. {advice}")
         raise unknown("preset", preset, available, advice)
 
-    usual = available[preset] | _for_the_device(_nearest_built_in(agent), source, preset, chosen)
+    usual = available[preset] | _for_the_device(built_in, source, preset)
     layer = usual | as_layer({"preset": preset, "env": source.protocol}) | chosen
     parsed: dict[str, Any] = {"replay": ReplaySettings()}
     for group, schema in schemas.items():
@@ -228,14 +229,12 @@ def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
     return config
 
 
-def _for_the_device(agent: str, source: EnvSource, preset: str, chosen: Layer) -> Layer:
-    """The sizes go together, so a user who sets one of them gets none."""
-    if not (source.is_atari and preset == "fast"):
-        return {}
+def _for_the_device(agent: str, source: EnvSource, preset: str) -> Layer:
     import jax
 
-    sizes = as_layer(read_toml(PRESETS / "accelerator.toml").get(agent, {}))
-    return {} if sizes.keys() & chosen.keys() or jax.default_backend() == "cpu" else sizes
+    if source.is_atari and preset == "fast" and jax.default_backend() != "cpu":
+        return as_layer(read_toml(PRESETS / "accelerator.toml").get(agent, {}))
+    return {}
 
 
 def _nearest_built_in(agent: "type[Agent]") -> str:
