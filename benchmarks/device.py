@@ -17,7 +17,7 @@ from typing import Any
 import jax
 import numpy as np
 from speed import ATARI
-from timing import PLAYFIELD, SB3, heading, make_trainer, peer_figure, row, steady_speed
+from timing import PLAYFIELD, heading, make_trainer, peer_figures, row, steady_speed
 
 import playfield
 from playfield.agents import AGENTS
@@ -38,8 +38,14 @@ def disagreement(agent: str) -> float:
         make_trainer(agent, GAME, kind, agent=settings, **SMALL) for kind in ("gpu", "cpu")
     )
     state, clock = here.init(), here.clock(0)
-    rollout = here.collector.collect(state.learning.behaviour(clock), state.collector)[1]
-    start = jax.device_get((state.learning, rollout, clock, np.int32(1)))
+    # At first many ReLUs sit exactly on their kink, where any rounding would change the gradient.
+    learner = state.learning.learner
+    params = jax.tree.map(lambda leaf: leaf + 0.01 * (leaf.ndim == 1), learner.agent.params)
+    nudged = state.learning._replace(
+        learner=learner._replace(agent=learner.agent._replace(params=params))
+    )
+    rollout = here.collector.collect(nudged.behaviour(clock), state.collector)[1]
+    start = jax.device_get((nudged, rollout, clock, np.int32(1)))
     weights = [jax.tree.leaves(start[0].learner.agent.params)]
     for trainer, device in (here, jax.devices()[0]), (on_cpu, jax.devices("cpu")[0]):
         arguments = jax.device_put(start, device, may_alias=False)
@@ -55,7 +61,7 @@ def resumes_exactly(folder: Path) -> bool:
     """In new processes, since the flag that makes a GPU repeat must be set before JAX starts."""
     whole, cut = RunFolder(folder / "whole"), RunFolder(folder / "cut")
     command = ["env", *[REPEATABLE] * (jax.default_backend() == "gpu"), *PLAYFIELD]
-    line = f"train ppo {GAME} --preset fast --env.num-envs 16 --steps 5000 --checkpoint-every 3000"
+    line = f"train ppo {GAME} --preset fast --devices 1 --steps 7000 --checkpoint-every 3000"
     subprocess.run([*command, *line.split(), "--quiet", "--run-dir", whole.path], check=True)
     shutil.copytree(whole.path, cut.path)
     shutil.rmtree(checkpoints.path_of(cut, checkpoints.steps(cut)[0]))
@@ -98,6 +104,14 @@ def split(agent: str, seconds: float, **tables: Any) -> list[str]:
     ]
 
 
+def peers_split(python: str, agent: str, steps: int) -> str:
+    try:
+        speed, *shares = peer_figures(python, "stable_baselines.py", "split", agent, GAME, steps)
+    except SystemExit as failure:
+        return f"did not run: {str(failure).splitlines()[-1]}"
+    return f"{speed:,.0f}: " + ", ".join(f"{share:.0%}" for share in shares)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable, help="may have Stable-Baselines3")
@@ -124,14 +138,8 @@ def main() -> None:
     reached = "Reached +18" if result.ending == "score" else f"Stopped at a score of {result.score}"
     print(f"{reached} on Pong after {result.steps:,} steps and {result.seconds:.0f} s.")
 
-    has_peer = not subprocess.run(
-        [python, "-c", "import stable_baselines3"], capture_output=True
-    ).returncode
-    cases = [(agent, "fast", "float32") for agent in AGENTS]
-    cases[:0] = [
-        ("ppo", "fast", "bfloat16"),
-        *((agent, "published", "float32") for agent in ("ppo", "a2c", "dqn")),
-    ]
+    cases = [("ppo", "fast", "bfloat16"), *((agent, "fast", "float32") for agent in AGENTS)]
+    cases += [(agent, "published", "float32") for agent in ("ppo", "a2c", "dqn")]
     heading("Agent", "Preset", "Steps/s", "Emulating", "Acting", "Learning", "Stable-Baselines3")
     for agent, preset, precision in cases:
         if time.monotonic() > end - 30:
@@ -139,10 +147,8 @@ def main() -> None:
             continue
         tables = {"preset": preset, "network": {"precision": precision}}
         cells, theirs = split(agent, 0.5 if is_small else 2, **tables), ""
-        if has_peer and preset == "published":
-            steps = ATARI[agent][1] // (6 if is_small else 1)
-            figure = peer_figure(python, "stable_baselines.py", "speed", SB3, agent, GAME, steps)
-            theirs = f"{figure:,.0f}"
+        if preset == "published":
+            theirs = peers_split(python, agent, ATARI[agent][1] // (6 if is_small else 1))
         row(agent, preset + ", bfloat16" * (precision != "float32"), *cells, theirs)
     if not is_exact or max(errors.values()) > 0.01:
         raise SystemExit("A check failed.")

@@ -4,7 +4,7 @@ import argparse
 import functools
 import sys
 
-from timing import compare, peer_figure, playfield_speed
+from timing import compare, heading, peer_figure, playfield_speed, row
 
 PLAIN = "--env.scale-rewards false --network.standardise false --network.width 64"
 # As in rejax_peer.py: the options, and the steps timed for one seed.
@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
 
-    print("| Agent | Seeds | Playfield, steps/s | rejax, steps/s | Ratio |\n|---|---|---|---|---|")
+    heading("Agent", "Seeds", "Playfield, steps/s", "rejax, steps/s", "Ratio")
     for case in given.cases:
         agent, seeds = case.split(":")
         options, steps = OPTIONS[agent]
@@ -49,7 +49,7 @@ def main() -> None:
         theirs = functools.partial(
             peer_figure, given.peer_python, "rejax_peer.py", agent, seeds, str(steps)
         )
-        print(f"| {agent} | {seeds} | {compare(ours, theirs, given.repeats)} |", flush=True)
+        row(agent, seeds, compare(ours, theirs, given.repeats))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import compare
+from timing import compare, heading, row
 
 
 def speed(words: list[str], cores: int, is_one_run: bool = True) -> float:
@@ -51,12 +51,12 @@ def main() -> None:
     parser.add_argument("--separate", action="store_true", help="the most that two cores can give")
     given = parser.parse_args()
 
-    print("| Preset | Two, steps/s | One, steps/s | Ratio |\n|---|---|---|---|")
+    heading("Preset", "Two, steps/s", "One, steps/s", "Ratio")
     for preset in given.presets:
         steps = "8_000" if preset == "fast" else "5_000"
         words = ["ppo", "PongNoFrameskip-v4", "--preset", preset, "--steps", steps]
         two, one = (functools.partial(speed, words, cores, not given.separate) for cores in (2, 1))
-        print(f"| {preset} | {compare(two, one, given.repeats)} |", flush=True)
+        row(preset, compare(two, one, given.repeats))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from timing import compare, make_trainer
+from timing import compare, heading, make_trainer, row
 
 from playfield.envs.sources import EnvSource
 
@@ -43,11 +43,11 @@ def main() -> None:
     parser.add_argument("--envs", nargs="+", default=["PongNoFrameskip-v4", "CartPole-v1"])
     given = parser.parse_args()
 
-    print("| Env | Uniform, updates/s | Prioritised, updates/s | Ratio |\n|---|---|---|---|")
+    heading("Env", "Uniform, updates/s", "Prioritised, updates/s", "Ratio")
     for env in given.envs:
         updates = 50 if EnvSource.of(env).is_atari else 2_000
         timers = [updates_per_second(env, prioritised, updates) for prioritised in (False, True)]
-        print(f"| {env} | {compare(*timers, repeats=9)} |", flush=True)
+        row(env, compare(*timers, repeats=9))
         del timers
 
 

@@ -7,6 +7,7 @@ import importlib
 import sys
 import time
 import timeit
+from collections import Counter
 from typing import Any
 
 import gymnasium as gym
@@ -84,9 +85,39 @@ def make(library: str, agent: str, env: str, seed: int = 0) -> Any:
 
 
 def speed(library: str, agent: str, env: str, steps: str) -> float:
-    """Steps/s. At least one iteration is left out, as for Playfield, and with it compilation."""
+    return _steady_speed(_warmed_up(library, agent, env), steps)
+
+
+def split(agent: str, env: str, steps: str) -> str:
+    """Steps/s, and the shares of the time in emulating, acting and learning."""
+    model, spent = _warmed_up("stable_baselines3", agent, env), Counter[str]()
+    time_calls(model.env, "step", spent)
+    time_calls(model, "train", spent)
+    started = time.monotonic()
+    figure, total = _steady_speed(model, steps), time.monotonic() - started
+    acting = total - spent.total()  # with its bookkeeping
+    return f"{figure} {spent['step'] / total} {acting / total} {spent['train'] / total}"
+
+
+def time_calls(owner: Any, name: str, spent: Counter[str]) -> None:
+    call = getattr(owner, name)
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        started = time.monotonic()
+        result = call(*arguments, **options)
+        spent[name] += time.monotonic() - started
+        return result
+
+    setattr(owner, name, timed)
+
+
+def _warmed_up(library: str, agent: str, env: str) -> Any:
+    """At least one iteration is left out, as for Playfield, and with it compilation."""
     model = make(library, agent, env)
-    model.learn(600 if env == "CartPole-v1" else 80)
+    return model.learn(600 if env == "CartPole-v1" else 80)
+
+
+def _steady_speed(model: Any, steps: str) -> float:
     before, started = model.num_timesteps, time.monotonic()
     model.learn(int(steps), reset_num_timesteps=False)
     return (model.num_timesteps - before) / (time.monotonic() - started)
@@ -113,4 +144,5 @@ def predict(env: str) -> float:
 
 
 if __name__ == "__main__":
-    print({"speed": speed, "solve": solve, "predict": predict}[sys.argv[1]](*sys.argv[2:]))
+    tasks = {"speed": speed, "split": split, "solve": solve, "predict": predict}
+    print(tasks[sys.argv[1]](*sys.argv[2:]))

@@ -32,12 +32,16 @@ def playfield_speed(*words: str) -> float:
 
 
 def peer_figure(python: str, script: str, *words: object) -> float:
-    """What a script in this folder prints last."""
+    return peer_figures(python, script, *words)[-1]
+
+
+def peer_figures(python: str, script: str, *words: object) -> list[float]:
+    """The last line that a script in this folder prints."""
     command = [python, str(Path(__file__).with_name(script)), *map(str, words)]
     done = subprocess.run(command, text=True, capture_output=True)
     if done.returncode:
         raise SystemExit(done.stderr)
-    return float(done.stdout.split()[-1])
+    return [float(word) for word in done.stdout.splitlines()[-1].split()]
 
 
 def make_trainer(agent: str, env: str, platform: str | None = None, /, **tables: Any) -> Any:
