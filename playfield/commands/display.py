@@ -77,7 +77,8 @@ class Display:
         seed = f"{seeds} seeds from {config.run.seed}" if seeds else f"seed {config.run.seed}"
         lines = {
             "agent": f"{agent}, preset {config.run.preset}, {seed}",
-            "env": f"{config.env.num_envs} x {config.env_id}{place}, {config.run.steps:,} steps",
+            "env": f"{config.env.num_envs} x {config.env_id}{place}, {config.run.steps:,} steps"
+            + " a seed" * bool(seeds),
             "protocol": self._protocol(),
             **describe(self._trainer),
             "device": f"{kind}, JAX {jax.__version__}",
@@ -114,7 +115,7 @@ class Display:
             "interrupted": "Interrupted and saved",
         }.get(result.ending, "Finished")
         self._console.print(
-            f"\n{headline} after {result.steps:,} steps in {_duration(result.seconds)} "
+            f"\n{headline} after {_steps(result)} in {_duration(result.seconds)} "
             f"({result.steps_per_second:,.0f} steps/s).",
             style="bold",
         )
@@ -171,7 +172,7 @@ class Display:
         parts += [usercode.short_name(name) for wrapper in env.wrappers for name in wrapper]
         parts += ["rewards clipped"] if env.clip_rewards else []
         limit = self._trainer.collector.envs.time_limit
-        parts += [f"cut at {limit:,} steps" if limit else "no time limit set"]
+        parts += [f"cut at {limit:,} steps" if limit else "no time limit beyond the env's own"]
         return ", ".join(parts)
 
     def _memory(self) -> str:
@@ -185,8 +186,8 @@ class Display:
 def say_finished(result: Result, quiet: bool) -> Result:
     folder = shlex.quote(str(result.run_dir))
     _console(quiet).print(
-        f"This run has finished, after {result.steps:,} steps, so there is nothing to do. To "
-        f"extend it: playfield resume {folder} --steps N"
+        f"This run has finished, after {_steps(result)}, so there is nothing to do. To "
+        f"extend it{' to N steps a seed' * bool(result.runs)}: playfield resume {folder} --steps N"
     )
     return result
 
@@ -212,6 +213,10 @@ def _at_most_every(seconds: float, show: Callable[[Status], None]) -> Callable[[
             show(status)
 
     return throttled
+
+
+def _steps(result: Result) -> str:
+    return f"{result.steps:,} steps" + f" over {len(result.runs)} seeds" * (len(result.runs) > 1)
 
 
 def _score(score: float) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing.connection
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -48,7 +49,8 @@ def run_in_processes(
                     if process.wait():
                         failure = failure or RunError(
                             f"the process of the seeds {seeds} died with the status "
-                            f"{process.returncode}. The same command goes on from the checkpoints."
+                            f"{process.returncode}. To go on: playfield resume "
+                            f"{shlex.quote(str(launch.folder.path))}"
                         )
                     continue
                 if isinstance(news, Status):
