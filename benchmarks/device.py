@@ -75,20 +75,21 @@ def resumes_exactly(folder: Path) -> bool:
 def split(agent: str, seconds: float, **tables: Any) -> list[str]:
     """Steps/s, and the share of the time in each part. With a lag, learning overlaps the rest."""
     trainer = make_trainer(agent, "Pendulum-v1" if agent == "sac" else GAME, **tables)
-    spent, began = collections.Counter[str](), [0.0]
+    spent, moments = collections.Counter[str](), []
 
     def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
         def waited_for(*arguments: Any) -> Any:
             started = time.monotonic()
             result = jax.block_until_ready(call(*arguments))
-            spent[name] += time.monotonic() - started
+            moments.append(time.monotonic())
+            spent[name] += moments[-1] - started
             return result
 
         return waited_for
 
     def start() -> None:
         spent.clear()
-        began[0] = time.monotonic()
+        moments[:] = [time.monotonic()]
 
     collector = trainer.collector
     collector.envs.step = timed("emulating", collector.envs.step)
@@ -97,7 +98,7 @@ def split(agent: str, seconds: float, **tables: Any) -> list[str]:
         timed("learning", trainer.learn),
     )
     speed = steady_speed(trainer, seconds, start)
-    total = time.monotonic() - began[0]
+    total = moments[-1] - moments[0]
     return [
         f"{speed:,.0f}",
         *(f"{spent[name] / total:.0%}" for name in ("emulating", "acting", "learning")),

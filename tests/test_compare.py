@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import probes  # noqa: F401 (registers its envs)
 import pytest
 import scipy.stats
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from playfield import stats, usercode
 from playfield.analysis.labels import labels, short_tasks
-from playfield.analysis.runs import Run, Task, read_run
+from playfield.analysis.runs import Run, Task, fill_in_newer_settings, read_run
 from playfield.envs import atari
 from playfield.errors import UsageError
 from playfield.rundir.folder import RunFolder
@@ -76,6 +76,7 @@ class Comparison:
                 notes.append(f"{folder.path} is left out: no episode has ended in it.")
         if not runs:
             raise UsageError("no episode has ended in these runs, so there is nothing to compare.")
+        fill_in_newer_settings(runs)
         by_seed: dict[tuple[Task, str], dict[int, Run]] = collections.defaultdict(dict)
         runs.sort(key=lambda run: (not run.is_finished, -run.steps[-1]))
         tasks = short_tasks({run.task for run in runs})

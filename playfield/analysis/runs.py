@@ -1,5 +1,6 @@
 """Finding runs, and reading from each what a comparison needs."""
 
+import functools
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -96,9 +97,6 @@ def read_run(folder: RunFolder) -> Run | None:
     apart = FREE | {("", key) for key in UNSEEN} | {("env", key) for key in RULES}
     if ("", "patience") in layer:  # evaluations then decide where it ends
         apart -= {("", "eval_every"), ("", "eval_episodes")}
-    name = str(layer["agent", "name"])
-    usual = defaults(agent_class(name) if name in AGENTS else None)  # a user's code is not run
-    known = {place: value for place, value in usual.items() if value is not None}
     return Run(
         folder.path,
         str(layer["env", "id"]),
@@ -106,7 +104,7 @@ def read_run(folder: RunFolder) -> Run | None:
         RunSettings(seed=layer.get(("", "seed"), 0)).seed,
         {
             place: value
-            for place, value in (known | without_env_id(layer)).items()
+            for place, value in (_defaults(None) | without_env_id(layer)).items()
             if place not in apart
         },
         ending,
@@ -116,6 +114,22 @@ def read_run(folder: RunFolder) -> Run | None:
         seconds[ends - 1],
         (sums[ends] - sums[starts]) / (ends - starts),
     )
+
+
+def fill_in_newer_settings(runs: list[Run]) -> None:
+    """An agent's defaults take JAX to load, so they are read only where a run lacks a setting."""
+    for name in AGENTS:
+        own = [run.settings for run in runs if run.settings["agent", "name"] == name]
+        for settings in own:
+            for place in set().union(*own) - settings.keys():
+                if place in (usual := _defaults(name)):
+                    settings[place] = usual[place]
+
+
+@functools.cache
+def _defaults(agent: str | None) -> Layer:
+    usual = defaults(agent_class(agent) if agent else None)
+    return {place: value for place, value in usual.items() if value is not None}
 
 
 def _task(layer: Layer) -> Task:
