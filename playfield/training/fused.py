@@ -144,9 +144,9 @@ class FusedTrainer(Trainer):
         ]
 
     def _counters(self, state: RunState) -> Counters:
-        steps, rest = state.steps, state.steps % BLOCK
+        steps = state.steps
         rest, folded, rollouts = np.array(
-            [rest, self.learner.folded(steps), min(state.rollouts, 2**30)], np.int32
+            [steps % BLOCK, self.learner.folded(steps), min(state.rollouts, 2**30)], np.int32
         )
         return Counters(
             np.float32(steps - int(rest)), rest, folded, rollouts, np.float32(self.config.run.steps)
