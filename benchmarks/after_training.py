@@ -63,16 +63,16 @@ def verb(label: str, line: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable, help="has the peers installed")
-    given = parser.parse_args()
+    # Found before the folder changes, and not resolved, since a venv's python is a link.
+    peer = parser.parse_args().peer_python
+    python = str(Path(shutil.which(peer) or peer).absolute())
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         heading("Network", "`act`, calls/s", "`predict`, calls/s", "Ratio")
         for name, env in ENVS.items():
             playfield.train("ppo", env, preset="published", steps=1, run_dir=name, quiet=True)
             ours = functools.partial(calls_a_second, playfield.load(name))
-            theirs = functools.partial(
-                peer_figure, given.peer_python, "stable_baselines.py", "predict", env
-            )
+            theirs = functools.partial(peer_figure, python, "stable_baselines.py", "predict", env)
             row(name, compare(ours, theirs, 3))
 
         heading("Command", "Seconds", "Peak MB")

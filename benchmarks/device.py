@@ -4,19 +4,18 @@ On a CPU it runs at a small size.
 """
 
 import argparse
-import collections
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from speed import ATARI
+from stopwatch import Stopwatch
 from timing import PLAYFIELD, heading, make_trainer, peer_figures, row, steady_speed
 
 import playfield
@@ -75,34 +74,13 @@ def resumes_exactly(folder: Path) -> bool:
 def split(agent: str, seconds: float, **tables: Any) -> list[str]:
     """Steps/s, and the share of the time in each part. With a lag, learning overlaps the rest."""
     trainer = make_trainer(agent, "Pendulum-v1" if agent == "sac" else GAME, **tables)
-    spent, moments = collections.Counter[str](), []
-
-    def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
-        def waited_for(*arguments: Any) -> Any:
-            started = time.monotonic()
-            result = jax.block_until_ready(call(*arguments))
-            moments.append(time.monotonic())
-            spent[name] += moments[-1] - started
-            return result
-
-        return waited_for
-
-    def start() -> None:
-        spent.clear()
-        moments[:] = [time.monotonic()]
-
-    collector = trainer.collector
-    collector.envs.step = timed("emulating", collector.envs.step)
-    collector.step, trainer.learn = (
-        timed("acting", collector.step),
-        timed("learning", trainer.learn),
-    )
-    speed = steady_speed(trainer, seconds, start)
-    total = moments[-1] - moments[0]
-    return [
-        f"{speed:,.0f}",
-        *(f"{spent[name] / total:.0%}" for name in ("emulating", "acting", "learning")),
-    ]
+    watch, collector = Stopwatch(jax.block_until_ready), trainer.collector
+    collector.envs.step = watch.timed("emulating", collector.envs.step)
+    collector.step = watch.timed("acting", collector.step)
+    trainer.learn = watch.timed("learning", trainer.learn)
+    speed = steady_speed(trainer, seconds, watch.restart)
+    shares = (f"{watch.share(name):.0%}" for name in ("emulating", "acting", "learning"))
+    return [f"{speed:,.0f}", *shares]
 
 
 def peers_split(python: str, agent: str, steps: int) -> str:

@@ -7,13 +7,13 @@ import importlib
 import sys
 import time
 import timeit
-from collections import Counter
 from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import VecFrameStack
+from stopwatch import Stopwatch
 
 
 def falling(start: float) -> Any:
@@ -90,25 +90,13 @@ def speed(library: str, agent: str, env: str, steps: str) -> float:
 
 def split(agent: str, env: str, steps: str) -> str:
     """Steps/s, and the shares of the time in emulating, acting and learning."""
-    model, spent = _warmed_up("stable_baselines3", agent, env), Counter[str]()
-    time_calls(model.env, "step", spent)
-    time_calls(model, "train", spent)
-    started = time.monotonic()
-    figure, total = _steady_speed(model, steps), time.monotonic() - started
-    acting = total - spent.total()  # with its bookkeeping
-    return f"{figure} {spent['step'] / total} {acting / total} {spent['train'] / total}"
-
-
-def time_calls(owner: Any, name: str, spent: Counter[str]) -> None:
-    call = getattr(owner, name)
-
-    def timed(*arguments: Any, **options: Any) -> Any:
-        started = time.monotonic()
-        result = call(*arguments, **options)
-        spent[name] += time.monotonic() - started
-        return result
-
-    setattr(owner, name, timed)
+    model, watch = _warmed_up("stable_baselines3", agent, env), Stopwatch()
+    model.env.step = watch.timed("emulating", model.env.step)
+    model.train = watch.timed("learning", model.train)
+    figure = _steady_speed(model, steps)
+    emulating, learning = watch.share("emulating"), watch.share("learning")
+    acting = 1 - emulating - learning  # with its bookkeeping
+    return f"{figure} {emulating} {acting} {learning}"
 
 
 def _warmed_up(library: str, agent: str, env: str) -> Any:

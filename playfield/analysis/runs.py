@@ -120,8 +120,9 @@ def fill_in_newer_settings(runs: list[Run]) -> None:
     """An agent's defaults take JAX to load, so they are read only where a run lacks a setting."""
     for name in AGENTS:
         own = [run.settings for run in runs if run.settings["agent", "name"] == name]
+        recorded = set().union(*own)
         for settings in own:
-            for place in set().union(*own) - settings.keys():
+            for place in recorded - settings.keys():
                 if place in (usual := _defaults(name)):
                     settings[place] = usual[place]
 
