@@ -14,7 +14,7 @@ from playfield.timestep import Array, Past, Trajectory, Tree
 
 
 class RingState(NamedTuple):
-    frames: Tree  # [length, envs, ...], or None where the host keeps them
+    frames: Tree  # [length, envs, ...], unless the host keeps them
     rows: Trajectory  # [length, envs]: everything but the observations
     head: Array  # where the next row goes
     filled: Array

@@ -25,24 +25,30 @@ class DeviceStorage:
 
 
 class HostStorage:
-    """Frames stay in NumPy arrays, for replay that outgrows a GPU's memory."""
+    """Frames stay in NumPy arrays, for replay that outgrows a GPU's memory.
 
-    def create(self, shapes: Tree) -> None:
+    The replay state holds a number that passes through each write, so that reads wait for it.
+    JAX's own ordered callbacks crash the GPU compiler of JAX 0.11.
+    """
+
+    def create(self, shapes: Tree) -> Array:
         self.frames = {name: np.zeros(like.shape, like.dtype) for name, like in shapes.items()}
+        return jnp.int32(0)
 
-    def write(self, stored: None, times: Array, frames: Tree) -> None:
-        def put(times: Array, frames: Tree) -> None:
+    def write(self, stored: Array, times: Array, frames: Tree) -> Array:
+        def put(stored: Array, times: Array, frames: Tree) -> Array:
             for name, part in self.frames.items():
                 part[np.asarray(times)] = np.asarray(frames[name])
+            return stored
 
-        io_callback(put, None, times, frames, ordered=True)
+        return io_callback(put, jax.ShapeDtypeStruct((), jnp.int32), stored, times, frames)
 
-    def read(self, stored: None, times: Array, envs: Array) -> Tree:
-        def take(times: Array, envs: Array) -> Tree:
+    def read(self, stored: Array, times: Array, envs: Array) -> Tree:
+        def take(stored: Array, times: Array, envs: Array) -> Tree:
             return jax.tree.map(lambda part: part[np.asarray(times), np.asarray(envs)], self.frames)
 
         shapes = {
             name: jax.ShapeDtypeStruct(times.shape + part.shape[2:], part.dtype)
             for name, part in self.frames.items()
         }
-        return io_callback(take, shapes, times, envs, ordered=True)
+        return io_callback(take, shapes, stored, times, envs)
