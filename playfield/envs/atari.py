@@ -164,4 +164,5 @@ class AtariEnvs:
 
 
 def _as_obs(frames: np.ndarray) -> dict[str, np.ndarray]:
-    return {"image_0": frames[:, 0, :, :, None]}
+    # An axis added with None has no stride, and JAX then copies to a GPU byte by byte.
+    return {"image_0": frames.reshape(-1, 84, 84, 1)}
