@@ -72,11 +72,7 @@ class Descent(Settings):
         return grad + grad.any() * (self.l1 * jnp.sign(weights) + self.l2 * weights)
 
     def _rate(self, clock: Clock) -> Array:
-        share = {
-            "constant": 1.0,
-            "linear": clock.remaining,
-            "cosine": jnp.sin(jnp.pi / 2 * clock.remaining) ** 2,
-        }[self.schedule]
+        share = share_left(self.schedule, clock)
         if self.warm_up:
             share *= jnp.minimum((1 - clock.remaining) / self.warm_up, 1)
         return self.learning_rate * share
@@ -88,3 +84,12 @@ class Descent(Settings):
             return optax.scale_by_rms(0.99, self.optimiser_epsilon, self.rmsprop_start)
         scale = optax.scale_by_radam if self.optimiser == "radam" else optax.scale_by_adam
         return scale(self.momentum, eps=self.optimiser_epsilon)
+
+
+def share_left(schedule: str, clock: Clock) -> Array:
+    """How much of its first value a setting on this schedule has now."""
+    return {
+        "constant": 1.0,
+        "linear": clock.remaining,
+        "cosine": jnp.sin(jnp.pi / 2 * clock.remaining) ** 2,
+    }[schedule]

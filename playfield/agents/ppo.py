@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from playfield.agents import returns
 from playfield.agents.base import AgentState, Metrics, masked_mean, masked_variance, unroll
+from playfield.agents.descent import share_left
 from playfield.agents.epochs import Epochs, Minibatch, Passes
 from playfield.agents.policy_gradient import PolicyGradient
 from playfield.networks.network import Network, Outputs
@@ -64,8 +65,8 @@ class PPO(Epochs, PolicyGradient):
         self, params: Tree, network: Network, batch: Minibatch, clock: Clock
     ) -> tuple[Array, Metrics]:
         """Equations 7 and 9."""
-        share = {"constant": 1.0, "linear": clock.remaining}
-        clip, bonus = self.clip * share[self.clip_schedule], share[self.entropy_schedule]
+        clip = self.clip * share_left(self.clip_schedule, clock)
+        bonus = share_left(self.entropy_schedule, clock)
         rows, is_step = batch.rows, ~batch.rows.timestep.last
         outputs = unroll(network, params, rows)
         log_ratio = outputs["policy"].log_prob(rows.action) - rows.extras["log_prob"]
