@@ -14,6 +14,7 @@ from helpers import PROBES, events, logged_episodes
 import playfield
 from playfield.agents import AGENTS
 from playfield.commands.main import status_of
+from playfield.rundir.folder import RunFolder
 
 TRAIN_PY = Path(__file__).parents[1] / "train.py"
 SHARED_TAGS = {
@@ -47,6 +48,13 @@ def test_an_agents_help_and_the_listing(run, capsys):
         status_of(["train", "dqn", "--help"])
     assert "--agent.target-period" in capsys.readouterr().out
     assert {*AGENTS, "published,", "Pong", "Zaxxon"} <= set(run("list").split())
+
+
+def test_processes_that_start_in_one_second_choose_different_folders(monkeypatch):
+    monkeypatch.setattr("time.strftime", lambda _: "now")
+    first = RunFolder.choose(None, "ppo")
+    monkeypatch.setattr("os.getpid", lambda: 0)
+    assert RunFolder.choose(None, "ppo") != first
 
 
 @pytest.mark.parametrize("agent", OWN_TAGS)

@@ -92,7 +92,8 @@ class RunFolder:
     def choose(cls, path: str | Path | None, label: str) -> "RunFolder":
         """Where a run will go, or already is. Nothing is written yet."""
         if path is None:
-            stem = as_file_name(label) + time.strftime("-%Y%m%d-%H%M%S")
+            # Runs that a shell loop starts together share their second, but not their process.
+            stem = f"{as_file_name(label)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
             names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
             return cls(next(Path("runs", n) for n in names if not Path("runs", n).exists()))
         folder = cls(Path(path).expanduser())
