@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,16 @@ import jax
 import numpy as np
 from speed import ATARI
 from stopwatch import Stopwatch
-from timing import PLAYFIELD, heading, make_trainer, peer_figures, row, steady_speed
+from timing import (
+    PLAYFIELD,
+    compare,
+    heading,
+    make_trainer,
+    peer_figures,
+    playfield_run,
+    row,
+    steady_speed,
+)
 
 import playfield
 from playfield.agents import AGENTS
@@ -24,6 +34,7 @@ from playfield.rundir import checkpoints
 from playfield.rundir.folder import RunFolder
 
 GAME, LIMIT = "PongNoFrameskip-v4", 470
+FAST = "--preset fast --devices 1"
 SMALL = {"env": {"num_envs": 4}, "preset": "fast"}
 REPEATABLE = "XLA_FLAGS=--xla_gpu_deterministic_ops=true"
 
@@ -59,8 +70,10 @@ def disagreement(agent: str) -> float:
 def resumes_exactly(folder: Path) -> bool:
     """In new processes, since the flag that makes a GPU repeat must be set before JAX starts."""
     whole, cut = RunFolder(folder / "whole"), RunFolder(folder / "cut")
-    command = ["env", *[REPEATABLE] * (jax.default_backend() == "gpu"), *PLAYFIELD]
-    line = f"train ppo {GAME} --preset fast --devices 1 --steps 7000 --checkpoint-every 3000"
+    # A cache of its own, since another may hold kernels that were chosen without the flag.
+    repeatable = [REPEATABLE, f"XDG_CACHE_HOME={folder}"] * (jax.default_backend() == "gpu")
+    command = ["env", *repeatable, *PLAYFIELD]
+    line = f"train ppo {GAME} {FAST} --steps 7000 --checkpoint-every 3000"
     subprocess.run([*command, *line.split(), "--quiet", "--run-dir", whole.path], check=True)
     shutil.copytree(whole.path, cut.path)
     shutil.rmtree(checkpoints.path_of(cut, checkpoints.steps(cut)[0]))
@@ -83,6 +96,21 @@ def split(agent: str, seconds: float, **tables: Any) -> list[str]:
     return [f"{speed:,.0f}", *shares]
 
 
+def beside_emulator(seconds: float) -> str:
+    """PPO's `fast` preset, and the same envs under random actions."""
+    trainer = make_trainer("ppo", GAME, preset="fast")
+    emulator, draw = trainer.collector.envs.emulator(), np.random.default_rng(0).integers
+    emulator.reset()
+
+    def alone() -> float:
+        def step() -> None:
+            emulator.step(draw(emulator.single_action_space.n, size=emulator.num_envs))
+
+        return 300 * emulator.num_envs / timeit.timeit(step, number=300)
+
+    return compare(lambda: steady_speed(trainer, seconds), alone, 3)
+
+
 def peers_split(python: str, agent: str, steps: int) -> str:
     try:
         speed, *shares = peer_figures(python, "stable_baselines.py", "split", agent, GAME, steps)
@@ -103,29 +131,22 @@ def main() -> None:
         print(f"An update of {agent} differs from the CPU's by {error:.1e} of its size.")
     with tempfile.TemporaryDirectory() as folder:
         print("Resuming is exact:", is_exact := resumes_exactly(Path(folder)))
-        deadline = time.monotonic() + (5 if is_small else 100)
-        result = playfield.train(
-            "ppo",
-            GAME,
-            preset="fast",
-            stop_at_score=18,
-            devices=1,
-            run_dir=Path(folder, "pong"),
-            quiet=True,
-            callback=lambda _: time.monotonic() > deadline,
-        )
-    reached = "Reached +18" if result.ending == "score" else f"Stopped at a score of {result.score}"
-    print(f"{reached} on Pong after {result.steps:,} steps and {result.seconds:.0f} s.")
+    short = ["--steps", "4_000"] * is_small
+    run = playfield_run("ppo", GAME, *f"{FAST} --stop-at-score 18 --seed 10".split(), *short)
+    reached = "Reached +18" if run["ending"] == "score" else f"Stopped at a score of {run['score']}"
+    print(f"{reached} on Pong after {run['steps']:,} steps and {run['seconds']:.0f} s in all.")
+    seconds = 0.5 if is_small else 2
+    print("PPO's steps/s, the emulator's alone, and their ratio:", beside_emulator(seconds))
 
-    cases = [("ppo", "fast", "bfloat16"), *((agent, "fast", "float32") for agent in AGENTS)]
-    cases += [(agent, "published", "float32") for agent in ("ppo", "a2c", "dqn")]
+    cases = [(agent, "published", "float32") for agent in ("ppo", "a2c", "dqn")]
+    cases += [("ppo", "fast", "bfloat16"), *((agent, "fast", "float32") for agent in AGENTS)]
     heading("Agent", "Preset", "Steps/s", "Emulating", "Acting", "Learning", "Stable-Baselines3")
     for agent, preset, precision in cases:
         if time.monotonic() > end - 30:
             row(agent, preset, "out of time")
             continue
         tables = {"preset": preset, "network": {"precision": precision}}
-        cells, theirs = split(agent, 0.5 if is_small else 2, **tables), ""
+        cells, theirs = split(agent, seconds, **tables), ""
         if preset == "published":
             theirs = peers_split(python, agent, ATARI[agent][1] // (6 if is_small else 1))
         row(agent, preset + ", bfloat16" * (precision != "float32"), *cells, theirs)

@@ -15,6 +15,11 @@ from playfield.envs.sources import EnvSource
 TINY = {"torso": "mlp", "width": 2}
 
 
+def test_frames_have_the_plain_strides_that_a_gpu_copies_quickly():
+    frames = open_envs("pong", num_envs=2).reset(np.arange(2)).obs["image_0"]
+    assert frames.strides == np.empty(frames.shape, np.uint8).strides
+
+
 def spy_on_ale(envs, monkeypatch):
     """The `info` of each step that the emulator takes."""
     infos, step = [], envs._ale.step

@@ -74,9 +74,9 @@ class Display:
             + device.device_kind
             + f" on {processes} hosts" * (processes > 1)
         )
-        seed = f"{seeds} seeds from {config.run.seed}" if seeds else f"seed {config.run.seed}"
+        seed = f"{seeds} seeds from" if (seeds or 1) > 1 else "seed"
         lines = {
-            "agent": f"{agent}, preset {config.run.preset}, {seed}",
+            "agent": f"{agent}, preset {config.run.preset}, {seed} {config.run.seed}",
             "env": f"{config.env.num_envs} x {config.env_id}{place}, {config.run.steps:,} steps"
             + " a seed" * bool(seeds),
             "protocol": self._protocol(),
