@@ -133,10 +133,11 @@ def main() -> None:
         print("Resuming is exact:", is_exact := resumes_exactly(Path(folder)))
     short = ["--steps", "4_000"] * is_small
     run = playfield_run("ppo", GAME, *f"{FAST} --stop-at-score 18 --seed 10".split(), *short)
-    reached = "Reached +18" if run["ending"] == "score" else f"Stopped at a score of {run['score']}"
+    reached = "Reached +18" if run["ending"] == "score" else "Stopped short of +18"
     print(f"{reached} on Pong after {run['steps']:,} steps and {run['seconds']:.0f} s in all.")
     seconds = 0.5 if is_small else 2
-    print("PPO's steps/s, the emulator's alone, and their ratio:", beside_emulator(seconds))
+    heading("PPO, steps/s", "The emulator alone", "Ratio")
+    row(beside_emulator(seconds))
 
     cases = [(agent, "published", "float32") for agent in ("ppo", "a2c", "dqn")]
     cases += [("ppo", "fast", "bfloat16"), *((agent, "fast", "float32") for agent in AGENTS)]
