@@ -13,7 +13,7 @@ from pathlib import Path
 
 def start_python(
     module: str, *arguments: int, stdout: int | None = None
-) -> tuple["subprocess.Popen[bytes]", Connection]:
+) -> tuple[subprocess.Popen[bytes], Connection]:
     """A new interpreter, and a pipe whose number is its first argument.
 
     A fork could deadlock under JAX, and `spawn` reruns the user's script.
@@ -39,7 +39,7 @@ def _python_path() -> str:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def pin(process: int, index: int, count: int) -> None:

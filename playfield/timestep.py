@@ -1,10 +1,10 @@
 """The data that envs, actors, replay and agents exchange."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-Array: TypeAlias = Any  # NumPy on the host, JAX on the device
-Tree: TypeAlias = Any  # nested containers of arrays
+type Array = Any  # NumPy on the host, JAX on the device
+type Tree = Any  # nested containers of arrays
 
 
 class TimeStep(NamedTuple):
@@ -41,7 +41,7 @@ class Trajectory(NamedTuple):
         """[T, B]: where the env really took the action."""
         return ~self.timestep.last[:-1]
 
-    def loaded(self) -> "Trajectory":
+    def loaded(self) -> Trajectory:
         """Replay gives a function in place of `obs`, so that rows can be picked before it reads."""
         obs = self.timestep.obs
         return self._replace(timestep=self.timestep._replace(obs=obs())) if callable(obs) else self

@@ -16,13 +16,12 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
 from playfield.errors import PlayfieldError, UsageError, UserCodeError, WorkerTraceback, unknown
 
-T = TypeVar("T")
 _passed: dict[str, Any] = {}  # what only this process can reach, by its reference
 _edited_at: dict[Path, int] = {}  # of each file, when it was last asked for
 
@@ -96,7 +95,7 @@ def portable(value: Any) -> Any:
     return re.sub(r'[^"]*/(?=[^"/]*\.py:)| #\d+(?= from Python>)', "", value)
 
 
-def find_class(reference: str, base: type[T], may_import: bool = True) -> type[T]:
+def find_class[T](reference: str, base: type[T], may_import: bool = True) -> type[T]:
     """What cannot or may not be imported is looked for among the classes that are defined."""
     place, name = reference.rpartition(":")[0], short_name(reference)
     if reference in _passed or (place and may_import):
@@ -188,7 +187,7 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _subclasses(base: type[T]) -> Iterator[type[T]]:
+def _subclasses[T](base: type[T]) -> Iterator[type[T]]:
     for kind in base.__subclasses__():
         yield kind
         yield from _subclasses(kind)

@@ -1,7 +1,6 @@
 import gc
 import os
 import shlex
-from importlib.metadata import version
 from pathlib import Path
 
 import hypothesis
@@ -10,10 +9,9 @@ import pytest
 from playfield.commands.main import status_of
 
 # The tests' programs are tiny, so most of their time would go to compiling them well.
-flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-if version("jaxlib").startswith("0.10."):  # later versions have no such flag
-    flags += " --xla_cpu_use_fusion_emitters=false"
-os.environ["XLA_FLAGS"] = flags
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
 # The rest goes to tracing, which these make cheaper.
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 os.environ["FLAX_PROFILE"] = "false"

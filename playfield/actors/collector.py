@@ -48,7 +48,7 @@ class CollectorState(NamedTuple):
     tally: Tally  # of all hosts' envs
     envs: Tree = None  # the state of JAX envs
 
-    def cut(self, envs: np.ndarray, own: slice) -> "CollectorState":
+    def cut(self, envs: np.ndarray, own: slice) -> CollectorState:
         """Ends these envs' episodes here, as a time limit would, and forgets their scores."""
         steps, scores, lengths = self.tally
         timestep = self.timestep._replace(last=self.timestep.last | envs[own])

@@ -17,7 +17,7 @@ class Recall(NamedTuple):
     memory: Tree
 
     @classmethod
-    def blank(cls, network: Network, batch: int) -> "Recall":
+    def blank(cls, network: Network, batch: int) -> Recall:
         return cls(network.blank_frames(batch), network.blank_memory(batch))
 
 
@@ -29,7 +29,7 @@ class Sight(NamedTuple):
     legal: Array
 
     @classmethod
-    def of(cls, timestep: TimeStep) -> "Sight":
+    def of(cls, timestep: TimeStep) -> Sight:
         return cls(timestep.obs, timestep.first, timestep.legal)
 
 

@@ -22,14 +22,14 @@ class Tally(NamedTuple):
     lengths: np.ndarray
 
     @classmethod
-    def blank(cls, num_envs: int) -> "Tally":
+    def blank(cls, num_envs: int) -> Tally:
         return cls(0, np.zeros(num_envs), np.zeros(num_envs, np.int64))
 
     def longest(self, ended: list[Episode]) -> int:
         """Of these episodes and those under way."""
         return max([*self.lengths.tolist(), *(episode.length for episode in ended)])
 
-    def after(self, rows: TimeStep, infos: list[dict[str, float]]) -> tuple["Tally", list[Episode]]:
+    def after(self, rows: TimeStep, infos: list[dict[str, float]]) -> tuple[Tally, list[Episode]]:
         """Adds [T, B] new rows, and lists the episodes that ended in them, each with its info."""
         stepped = ~rows.first
         steps = self.steps + np.cumsum(stepped.sum(1))

@@ -26,7 +26,7 @@ AGENTS = {
 }
 
 
-def agent_class(name: str, may_import: bool = True) -> "type[Agent]":
+def agent_class(name: str, may_import: bool = True) -> type[Agent]:
     """By its name, or by a reference to the user's own."""
     if name.lower() in AGENTS:
         return pkgutil.resolve_name(AGENTS[name.lower()])
@@ -38,7 +38,7 @@ def agent_class(name: str, may_import: bool = True) -> "type[Agent]":
     return usercode.find_class(usercode.reference_to(name), Agent, may_import)  # type: ignore[type-abstract]
 
 
-def agent_name(agent: "type[Agent]") -> str:
+def agent_name(agent: type[Agent]) -> str:
     """The inverse of `agent_class`."""
     reference = usercode.reference_to(agent)
     return next((name for name, own in AGENTS.items() if own == reference), reference)

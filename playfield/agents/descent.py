@@ -1,6 +1,6 @@
 """The one gradient step that every agent takes, and its settings."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from playfield.settings import BelowOne, Positive, Settings, Weight
 from playfield.timestep import Array, Clock, Tree
 
 Optimiser = Literal["adam", "radam", "rmsprop", "sgd"]
-Metrics: TypeAlias = dict[str, Array]  # scalars by their tag in TensorBoard, and any "priority"
+type Metrics = dict[str, Array]  # scalars by their tag in TensorBoard, and any "priority"
 
 
 class AgentState(NamedTuple):

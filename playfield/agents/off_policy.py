@@ -24,7 +24,7 @@ WORST_ERRORS_SHARE = 0.9  # eta: a long sequence's mean would hide its few large
 class Batch:
     """Windows as [transitions, windows], and the rows that each one bootstraps from."""
 
-    def __init__(self, agent: "OffPolicy", network: Network, windows: Trajectory) -> None:
+    def __init__(self, agent: OffPolicy, network: Network, windows: Trajectory) -> None:
         self._burn_in = rows_of(windows, slice(agent.burn_in)).loaded() if agent.burn_in else None
         rows = rows_of(windows, slice(agent.burn_in, None))
         self.rewards, self.factor, row = returns.n_step(rows.timestep, agent.gamma, agent.n_step)

@@ -25,10 +25,10 @@ class Atoms(NamedTuple):
     detail: Array = None  # for the loss: the weights' logarithms, or the quantiles' fractions
 
     @classmethod
-    def equal(cls, values: Array, detail: Array = None) -> "Atoms":
+    def equal(cls, values: Array, detail: Array = None) -> Atoms:
         return cls(values, jnp.full_like(values, 1 / values.shape[-1]), detail)
 
-    def under(self, policy: Array) -> "Atoms":
+    def under(self, policy: Array) -> Atoms:
         """Averages over the actions, with these probabilities."""
         return jax.tree.map(lambda field: (policy[..., None] * field).sum(-2), self)
 

@@ -67,7 +67,7 @@ class Comparison:
     notes: list[str]
 
     @classmethod
-    def of(cls, folders: Iterable[RunFolder]) -> "Comparison":
+    def of(cls, folders: Iterable[RunFolder]) -> Comparison:
         runs, notes = [], []
         for folder in folders:
             if run := read_run(folder):

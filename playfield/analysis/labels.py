@@ -1,14 +1,12 @@
 """Names for groups of runs: as short as they can be, and never the same for two groups."""
 
 from collections.abc import Callable, Collection
-from typing import TypeVar
 
 from playfield import usercode
 from playfield.analysis.runs import Run, Task
 from playfield.envs import atari
 from playfield.training.settings import Layer, dotted, presets
 
-T = TypeVar("T")
 AGENT, PRESET = ("agent", "name"), ("", "preset")
 
 
@@ -47,7 +45,7 @@ def _brief(run: Run, differing: list[tuple[str, str]]) -> list[str]:
     return [f"{key}={usercode.portable(settings[group, key])}" for group, key in shown]
 
 
-def _shortened(names: Collection[T], shorten: Callable[[T], T]) -> dict[T, T]:
+def _shortened[T](names: Collection[T], shorten: Callable[[T], T]) -> dict[T, T]:
     short = [shorten(name) for name in names]
     return {
         name: own if short.count(own) == 1 else name for name, own in zip(names, short, strict=True)

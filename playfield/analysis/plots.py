@@ -34,7 +34,7 @@ STYLE: dict[Any, Any] = {
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 WIDTH = 7  # inches: a page of a paper
 UNITS = ("Hours", 3600), ("Minutes", 60), ("Seconds", 1)
-Look = dict[str, Any]
+type Look = dict[str, Any]
 
 
 def figures(comparison: Comparison) -> Iterator[tuple[str, Figure]]:

@@ -10,7 +10,7 @@ from typing import Any
 from playfield.analysis.comparison import Comparison, Group
 from playfield.stats import Estimate
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def score_rows(comparison: Comparison) -> list[Row]:

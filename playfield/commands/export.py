@@ -22,8 +22,8 @@ class _Request(Settings):
 @dataclass(frozen=True)
 class Exported:
     path: Path
-    inputs: dict[str, "Port"]  # the shape and dtype of each
-    outputs: dict[str, "Port"]
+    inputs: dict[str, Port]  # the shape and dtype of each
+    outputs: dict[str, Port]
 
     def __str__(self) -> str:
         lines = [f"Wrote {self.path}, which acts in onnxruntime as the policy does."]

@@ -14,7 +14,7 @@ from playfield.commands.launch import Launch
 from playfield.errors import RunError, WorkerTraceback
 from playfield.training.monitor import Status
 
-OnNews = Callable[[int, Status], None]  # a seed's progress, and at last its `Result`
+type OnNews = Callable[[int, Status], None]  # a seed's progress, and at last its `Result`
 
 
 def run_in_processes(
@@ -44,7 +44,7 @@ def run_in_processes(
             for pipe in [pipe for pipe in running if pipe.poll()]:
                 try:
                     seed, news = pipe.recv()
-                except (EOFError, ConnectionError):
+                except EOFError, ConnectionError:
                     process, seeds = running.pop(pipe)
                     if process.wait():
                         failure = failure or RunError(

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from playfield import usercode
 from playfield.agents import agent_class, agent_name
@@ -48,7 +48,7 @@ class Options(TypedDict, total=False):
     replay: ReplaySettings | Mapping[str, Any] | None
 
 
-AgentLike: TypeAlias = str | Agent | type[Agent]
+type AgentLike = str | Agent | type[Agent]
 
 
 def train(

@@ -138,14 +138,14 @@ def _list(words: Sequence[str]) -> None:
     print(listing())
 
 
-def _parser(verb: str, description: str, arguments: str) -> "Parser":
+def _parser(verb: str, description: str, arguments: str) -> Parser:
     from playfield.commands.options import Parser
 
     usage = f"%(prog)s {arguments} [options]"
     return Parser(verb, description, argument_default=SUPPRESS, usage=usage)
 
 
-def _agent_parser(verb: str, argument: str, description: str, words: Sequence[str]) -> "Parser":
+def _agent_parser(verb: str, argument: str, description: str, words: Sequence[str]) -> Parser:
     """For a verb that trains. Its options depend on the agent, which comes first."""
     from playfield.training.settings import groups, presets
 
@@ -166,11 +166,11 @@ def _agent_parser(verb: str, argument: str, description: str, words: Sequence[st
     return parser
 
 
-def _read_after_agent(parser: "Parser", words: Sequence[str]) -> dict[str, Any]:
+def _read_after_agent(parser: Parser, words: Sequence[str]) -> dict[str, Any]:
     return parser.read(words[1:] if parser.get_default("agent") else ["--help"])
 
 
-def _run_parser(verb: str, description: str, opens_env: bool = True) -> "Parser":
+def _run_parser(verb: str, description: str, opens_env: bool = True) -> Parser:
     from playfield.envs.settings import EnvSettings
 
     parser = _parser(verb, description, "RUN")
@@ -184,7 +184,7 @@ def _run_parser(verb: str, description: str, opens_env: bool = True) -> "Parser"
     return parser
 
 
-def _play_parser(verb: str, description: str, episodes: int) -> "Parser":
+def _play_parser(verb: str, description: str, episodes: int) -> Parser:
     parser = _run_parser(verb, description)
     parser.add_argument("--episodes", metavar="N", help=f"how many [{episodes}]")
     parser.add_argument("--checkpoint", metavar="last|best", help="which policy [last]")
@@ -195,7 +195,7 @@ def _play_parser(verb: str, description: str, episodes: int) -> "Parser":
     return parser
 
 
-def _read_run_options(parser: "Parser", words: Sequence[str]) -> dict[str, Any]:
+def _read_run_options(parser: Parser, words: Sequence[str]) -> dict[str, Any]:
     given = parser.read(words)
     with contextlib.redirect_stdout(sys.stderr):
         for place in given.pop("import", []):

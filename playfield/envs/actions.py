@@ -68,7 +68,7 @@ class Actions:
         """A flag for each value of each choice. Raises ValueError if the mask does not fit."""
         try:
             flags = _joined(self.space, mask)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise ValueError(f"the action mask {mask!r:.200} does not fit {self.space}") from None
         legal = flags == 1
         if len(flags) != self._mask_starts[-1] or not (legal | (flags == 0)).all():

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +17,7 @@ from playfield.errors import UsageError, UserCodeError
 from playfield.timestep import TimeStep
 from playfield.usercode import users_code
 
-Maker: TypeAlias = Callable[[], gym.Env]
+type Maker = Callable[[], gym.Env]
 
 
 class GymnasiumEnvs:
@@ -140,6 +140,6 @@ def _mask_method(env: Any) -> Callable[[], Any] | None:
                 return functools.partial(read, name)
             inspect.signature(found).bind()
             return found
-        except (AttributeError, TypeError):
+        except AttributeError, TypeError:
             continue
     return None

@@ -23,7 +23,7 @@ class ImageFormat:
     image: Image
 
     @classmethod
-    def of(cls, space: spaces.Box, settings: EnvSettings) -> "ImageFormat | None":
+    def of(cls, space: spaces.Box, settings: EnvSettings) -> ImageFormat | None:
         """None if the space is not an image."""
         shape, layout = space.shape, settings.image_layout
         if layout == "flat" or not 2 <= len(shape) <= 4:
@@ -66,7 +66,9 @@ class ImageFormat:
         array = array.reshape(*array.shape[:2], -1)
         if array.shape == self.image.shape:
             return array
-        (rows, in_row), (columns, in_column) = map(_boxes, array.shape, self.image.shape[:2])
+        (rows, in_row), (columns, in_column) = map(
+            _boxes, array.shape[:2], self.image.shape[:2], strict=True
+        )
         array = (array.take(rows, 0) * in_row[..., None, None]).sum(0)
         array = (array.take(columns, 1) * in_column[..., None]).sum(1)
         return _rounded(array / np.outer(in_row.sum(0), in_column.sum(0))[..., None], dtype)

@@ -1,15 +1,15 @@
 """Nested spaces: their leaves, and their form as plain data."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from playfield.errors import UsageError
 
-Path: TypeAlias = tuple[Any, ...]  # the keys and indices that lead to a leaf
-Countable: TypeAlias = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+type Path = tuple[Any, ...]  # the keys and indices that lead to a leaf
+Countable = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 DEEPEST = 32
 MOST_VALUES = 1_000_000  # of all discrete parts together, each of which is a unit in the network
@@ -59,7 +59,7 @@ def pick(space: Any, value: Any, path: Path, root: str) -> Any:
                 where = label(root, path[:depth])
                 raise ValueError(f"{where} has {len(value)} parts, not {len(space)}")
             space, value = space[key], value[key]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise ValueError(f"{label(root, path[: depth + 1])} is missing") from None
     return value
 

@@ -46,7 +46,7 @@ class Rows:
         self.lengths[index] += 1
         try:
             observation, reward, terminated, truncated, info = result
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise UsageError(
                 "the env's step must end with `return observation, reward, terminated, truncated, "
                 "info`. The old Gym API's `done` is `terminated`, or `truncated` at a time limit."

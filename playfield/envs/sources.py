@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium as gym
 
@@ -18,9 +18,7 @@ from playfield.envs.users_vector import UsersVectorEnv, resets_on_next_step
 from playfield.envs.workers import open_envs
 from playfield.errors import UsageError, unknown
 
-EnvLike: TypeAlias = (
-    str | Callable[..., gym.Env] | gym.Env | gym.vector.VectorEnv | JaxEnv | type[JaxEnv]
-)
+type EnvLike = str | Callable[..., gym.Env] | gym.Env | gym.vector.VectorEnv | JaxEnv | type[JaxEnv]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class EnvSource:
     built: Any = None  # an env or a vector env, of which no copy can be made
 
     @classmethod
-    def of(cls, env: EnvLike) -> "EnvSource":
+    def of(cls, env: EnvLike) -> EnvSource:
         """Imports nothing: the user's code first runs in `open`."""
         if isinstance(env, str):
             if ":" in env or env.endswith(".py"):

@@ -40,7 +40,7 @@ class Spaces:
         }
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> "Spaces":
+    def from_data(cls, data: dict[str, Any]) -> Spaces:
         observation, action = map(nesting.from_data, (data["observation"], data["action"]))
         return cls(observation, action, EnvSettings(**data["settings"]))
 

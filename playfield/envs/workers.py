@@ -32,7 +32,7 @@ TIMED_STEPS = 7
 LEAST_SAVING = 1e-3  # seconds in a step of all envs; passing messages costs about a fifth of it
 
 
-def open_envs(makers: Sequence[Maker], settings: EnvSettings) -> "GymnasiumEnvs | WorkerEnvs":
+def open_envs(makers: Sequence[Maker], settings: EnvSettings) -> GymnasiumEnvs | WorkerEnvs:
     """In workers if the settings ask for them, or if they are left open and workers pay."""
     if settings.workers:
         return WorkerEnvs(makers, settings, min(settings.workers, len(makers)))
@@ -127,7 +127,7 @@ class _Worker:
             )
         try:
             result, failure = self._pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise self._death() from None
         if failure:
             kind, message, traceback = failure

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,8 +13,8 @@ from playfield.networks.dense import MLP, Style
 from playfield.networks.settings import NATURE_SIDE
 from playfield.timestep import Array
 
-Kernel: TypeAlias = tuple[int, int, int]  # side, stride and padding
-Layer: TypeAlias = Callable[[Array], Array]
+type Kernel = tuple[int, int, int]  # side, stride and padding
+type Layer = Callable[[Array], Array]
 
 LARGEST_MAP = 12  # a side beyond which the dense layer would hold nearly all the parameters
 CPU_CHUNK = 32  # images whose activations still fit in a CPU's cache

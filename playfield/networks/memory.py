@@ -17,8 +17,8 @@ from playfield.networks.settings import NetworkSettings
 from playfield.networks.transformer import Transformer
 from playfield.timestep import Array, Tree
 
-Gates = list[Array]
-Step = Callable[[Tree, Gates, Gates], Tree]  # the carry, and what the input and it add to each gate
+type Gates = list[Array]
+type Step = Callable[[Tree, Gates, Gates], Tree]  # the carry, what the input adds, and what it adds
 
 
 def _mostly_open(inputs: Array) -> Array:
@@ -39,7 +39,7 @@ def _gru(hidden: Array, seen: Gates, recalled: Gates) -> Array:
 
 
 def _lstm(carry: Tree, seen: Gates, recalled: Gates) -> Tree:
-    write, keep, new, read = map(jnp.add, seen, recalled)
+    write, keep, new, read = map(jnp.add, seen, recalled, strict=True)
     cell = _mostly_open(keep) * carry[0] + _mostly_open(write) * jnp.tanh(new)
     return cell, _mostly_open(read) * jnp.tanh(cell)
 

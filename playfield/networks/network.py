@@ -1,7 +1,7 @@
 """A torso, a memory and an agent's heads, joined into one network."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -19,7 +19,7 @@ from playfield.networks.standardise import Statistics
 from playfield.networks.torsos import built_in_torso, users_torso
 from playfield.timestep import Array, Spec, Tree
 
-Outputs: TypeAlias = dict[str, Any]  # by the name of the head
+type Outputs = dict[str, Any]  # by the name of the head
 
 
 class Layers(nn.Module):
@@ -89,7 +89,7 @@ class Network(struct.PyTreeNode):
         on_cpu: bool,
         may_import: bool = True,
         frozen_torso: bool = False,
-    ) -> "Network":
+    ) -> Network:
         own = None
         if settings.has_own_torso:
             own = usercode.find_class(str(settings.torso), nn.Module, may_import)
@@ -127,7 +127,7 @@ class Network(struct.PyTreeNode):
         rngs = {} if self.key is None else {"sample": self.key}
         return self.layers.apply({"params": params}, *arguments, stage=stage, rngs=rngs)
 
-    def sampling(self, key: Array) -> "Network":
+    def sampling(self, key: Array) -> Network:
         return self.replace(key=jax.random.fold_in(key, 1))
 
     def noise(self, key: Array, shape: tuple[int, ...]) -> Array:
@@ -164,7 +164,7 @@ class Network(struct.PyTreeNode):
         heads = self.layers.heads if self.has_memory else {}
         return {self.layers.trunk_of(head): memory.blank(batch) for head in heads}
 
-    def having_seen(self, obs: Tree) -> "Network":
+    def having_seen(self, obs: Tree) -> Network:
         """Adds a batch of single, unstacked observations to the statistics."""
         if not self.layers.settings.standardise or (self.layers.frozen_torso and self.statistics):
             return self

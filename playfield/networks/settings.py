@@ -113,7 +113,7 @@ class NetworkSettings(Settings):
             return {}
         return dict.fromkeys(["width", "depth"], "an MLP. A CNN takes --network.widen")
 
-    def fitted_to(self, spec: Spec) -> "NetworkSettings":
+    def fitted_to(self, spec: Spec) -> NetworkSettings:
         """Fills in the choices that follow from the observations."""
         is_large = any(min(image.shape[:2]) >= NATURE_SIDE for image in spec.images)
         torso = self.torso or ("nature" if is_large else "slim" if spec.images else "mlp")

@@ -16,12 +16,12 @@ class Statistics(NamedTuple):
     weight: Array  # observations seen
 
     @classmethod
-    def around(cls, obs: Array) -> "Statistics":
+    def around(cls, obs: Array) -> Statistics:
         """A first guess from a batch, which the first update all but replaces."""
         mean = obs.astype(jnp.float32).mean(0)
         return cls(mean, jnp.ones_like(mean), jnp.float32(1e-6))
 
-    def updated(self, obs: Array) -> "Statistics":
+    def updated(self, obs: Array) -> Statistics:
         """Merges in a batch, as in Chan et al. (1979)."""
         obs = obs.astype(jnp.float32)
         weight = self.weight + len(obs)

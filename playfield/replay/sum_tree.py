@@ -4,8 +4,6 @@ Each node has many children, so a million leaves take a few array operations. A 
 worked out anew from its children, so rounding errors never build up.
 """
 
-from typing import TypeAlias
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +11,7 @@ import numpy as np
 from playfield.timestep import Array
 
 CHILDREN = 32
-SumTree: TypeAlias = tuple[Array, ...]  # levels of [nodes, CHILDREN], from the leaves up
+type SumTree = tuple[Array, ...]  # levels of [nodes, CHILDREN], from the leaves up
 
 
 def empty(size: int) -> SumTree:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from flax import traverse_util
@@ -11,7 +11,7 @@ from flax import traverse_util
 from playfield.errors import UsageError
 from playfield.rundir.folder import replacing
 
-Entries: TypeAlias = dict[str, np.ndarray]
+type Entries = dict[str, np.ndarray]
 
 FORMAT_VERSION = 1
 _DATA = "data.json"

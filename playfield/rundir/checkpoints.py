@@ -53,7 +53,7 @@ def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             entries = {name.replace("|", "/"): np.asarray(array) for name, array in flat.items()}
             if entries.pop(_CHECKSUM) != _checksum(entries):
                 raise ValueError("its checksum is wrong")
-        except (MemoryError, PermissionError):
+        except MemoryError, PermissionError:
             raise
         except Exception as error:  # orbax has many kinds, some of them bare
             raise arrays.Damaged(path, error) from None

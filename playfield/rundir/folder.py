@@ -89,7 +89,7 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def choose(cls, path: str | Path | None, label: str) -> "RunFolder":
+    def choose(cls, path: str | Path | None, label: str) -> RunFolder:
         """Where a run will go, or already is. Nothing is written yet."""
         if path is None:
             # Runs that a shell loop starts together share their second, but not their process.
@@ -106,7 +106,7 @@ class RunFolder:
         return folder
 
     @classmethod
-    def existing(cls, path: str | Path) -> "RunFolder":
+    def existing(cls, path: str | Path) -> RunFolder:
         folder = cls(Path(str(path)).expanduser())
         if not folder.holds_run:
             runs = [str(config.parent) for config in folder.path.parent.glob("*/config.toml")]
@@ -146,10 +146,10 @@ class RunFolder:
     def episodes(self) -> Path:
         return self.path / "episodes.csv"
 
-    def of_seed(self, seed: int) -> "RunFolder":
+    def of_seed(self, seed: int) -> RunFolder:
         return RunFolder(self.path / f"seed_{seed}")
 
-    def of_host(self, index: int) -> "RunFolder":
+    def of_host(self, index: int) -> RunFolder:
         """Where a process keeps its checkpoints."""
         return RunFolder(self.path / f"host_{index}") if index else self
 
@@ -200,7 +200,7 @@ class RunFolder:
         """Empty while the run trains, and after it was killed."""
         try:
             return dict(json.loads(self.summary.read_text()))
-        except (OSError, TypeError, ValueError):
+        except OSError, TypeError, ValueError:
             return {}
 
     def write_summary(self, summary: dict[str, Any]) -> None:

@@ -40,7 +40,7 @@ class Snapshot:
     metrics: dict[str, float]  # by their tag in TensorBoard
 
 
-Callback = Callable[[Snapshot], object]  # True stops the run
+type Callback = Callable[[Snapshot], object]  # True stops the run
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Result(Status):
 
     ending: Ending
     run_dir: Path
-    runs: tuple["Result", ...] = ()  # with several seeds, each one's; the rest is then over all
+    runs: tuple[Result, ...] = ()  # with several seeds, each one's; the rest is then over all
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class Result(Status):
     @classmethod
     def of_finished(
         cls, folder: RunFolder, settings: dict[str, Any] | None = None
-    ) -> "Result | None":
+    ) -> Result | None:
         """None where something is left to do, if only to save the policy or the summary again."""
         with contextlib.suppress(TypeError):
             result = cls(**folder.read_summary(), run_dir=folder.path)

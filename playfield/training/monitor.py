@@ -28,7 +28,7 @@ class Status:
     steps_per_second: float  # compilation and evaluation left out
 
     @staticmethod
-    def of_all(each: Collection["Status"], seconds: float, speed: float) -> "Status":
+    def of_all(each: Collection[Status], seconds: float, speed: float) -> Status:
         scores = [status.score for status in each if status.score is not None]
         return Status(
             sum(status.steps for status in each),
@@ -46,7 +46,7 @@ class Progress(NamedTuple):
     steps: int = 0
     seconds: float = 0.0
 
-    def speed_since(self, earlier: "Progress") -> float:
+    def speed_since(self, earlier: Progress) -> float:
         return (self.steps - earlier.steps) / max(self.seconds - earlier.seconds, 1e-9)
 
 

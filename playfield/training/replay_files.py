@@ -15,7 +15,7 @@ from playfield.training.devices import Devices, own_part, with_envs
 from playfield.training.named_arrays import named, shaped_like
 
 FILE_BYTES = 32e6
-Span = tuple[int, int]  # rows, counted from the start of the run
+type Span = tuple[int, int]  # rows, counted from the start of the run
 
 
 class ReplayFiles:

@@ -20,7 +20,7 @@ class ReturnSizes(NamedTuple):
     largest: Array
 
     @classmethod
-    def blank(cls, num_envs: int) -> "ReturnSizes":
+    def blank(cls, num_envs: int) -> ReturnSizes:
         return cls(jnp.zeros(num_envs), *jnp.zeros(3))
 
     @property
@@ -29,7 +29,7 @@ class ReturnSizes(NamedTuple):
         size = jnp.maximum(jnp.sqrt(self.mean_square), self.largest / LARGEST_RETURN)
         return jnp.where(size > 0, size, 1)
 
-    def updated(self, rows: TimeStep, gamma: float) -> "ReturnSizes":
+    def updated(self, rows: TimeStep, gamma: float) -> ReturnSizes:
         """Adds a rollout, whose row 0 has been seen before."""
 
         def step(sums: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:

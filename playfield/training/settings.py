@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from playfield.agents.base import Agent
 
 PRESETS = Path(__file__).with_name("presets")
-Layer = dict[tuple[str, str], Any]  # values by group and key; the run's own group is ""
+type Layer = dict[tuple[str, str], Any]  # values by group and key; the run's own group is ""
 # The keyword by which Python passes each group.
 GROUPS = {
     "agent": "agent_settings",
@@ -82,7 +82,7 @@ class RunSettings(Settings):
 class Config:
     env_id: str
     run: RunSettings
-    agent: "Agent"
+    agent: Agent
     env: EnvSettings
     network: NetworkSettings
     replay: ReplaySettings
@@ -94,7 +94,7 @@ class Config:
         names = agent_name(type(self.agent)), str(self.network.torso)
         return [name for name in names if usercode.is_reference(name)]
 
-    def with_run(self, **changes: Any) -> "Config":
+    def with_run(self, **changes: Any) -> Config:
         return dataclasses.replace(self, run=self.run.model_copy(update=changes))
 
     def as_toml(self) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def env_code(env_id: str, settings: EnvSettings) -> Code | None:
     return None if is_plain else Code([env_id, *wrappers], [settings.kwargs, settings.wrappers])
 
 
-def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
+def groups(agent: type[Agent] | None) -> dict[str, type[Settings]]:
     """The groups of settings that an agent has, by the prefix of their options."""
     schemas: list[type[Settings]] = [RunSettings, EnvSettings, NetworkSettings]
     if agent is not None:
@@ -125,7 +125,7 @@ def groups(agent: "type[Agent] | None") -> dict[str, type[Settings]]:
     return {schema.group: schema for schema in schemas}
 
 
-def defaults(agent: "type[Agent] | None") -> Layer:
+def defaults(agent: type[Agent] | None) -> Layer:
     """A setting that is newer than a run was at its default there."""
     return {
         (group, key): field.default
@@ -188,7 +188,7 @@ def presets(agent: str, kind: str) -> dict[str, Layer]:
     return found
 
 
-def resolve(agent: "type[Agent]", source: EnvSource, chosen: Layer) -> Config:
+def resolve(agent: type[Agent], source: EnvSource, chosen: Layer) -> Config:
     """Lays what the user chose over what the env stands for, and that over the preset."""
     name, schemas = agent_name(agent), groups(agent)
     if missing := sorted(agent.__abstractmethods__):
@@ -237,7 +237,7 @@ def _for_the_device(agent: str, source: EnvSource, preset: str) -> Layer:
     return {}
 
 
-def _nearest_built_in(agent: "type[Agent]") -> str:
+def _nearest_built_in(agent: type[Agent]) -> str:
     """A user's subclass of an agent starts from that agent's presets."""
     return next((name for name in map(agent_name, agent.__mro__) if name in AGENTS), "")
 

@@ -11,7 +11,7 @@ from playfield.errors import UsageError
 from playfield.rundir.folder import read_toml
 from playfield.training.settings import PRESETS, Config, Layer, as_layer, dotted
 
-Space = dict[str, distributions.BaseDistribution]  # by names such as agent.gamma
+type Space = dict[str, distributions.BaseDistribution]  # by names such as agent.gamma
 FORMS = "Give a list of choices, or a range such as { low = 1e-4, high = 1e-2, log = true }"
 
 

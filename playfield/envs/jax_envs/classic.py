@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Discrete
 from playfield.envs.jax_envs import BUILT_IN, JaxEnv
 from playfield.timestep import Array
 
-Step = tuple[Array, Array, Array, Array]
+type Step = tuple[Array, Array, Array, Array]
 
 
 def _within(*limits: float) -> Box:
