@@ -34,6 +34,10 @@ def readable(number: float) -> str:
     return f"{number:,.1f}" if abs(number) >= 10 else f"{number:.3g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def margin(samples: np.ndarray) -> np.ndarray:
     """Half of Student's interval for the mean along the first axis."""
     from scipy.special import stdtrit  # slow to import, and training has no use for it

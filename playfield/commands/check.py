@@ -26,6 +26,7 @@ from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike, EnvSource
 from playfield.errors import PlayfieldError, UsageError
 from playfield.settings import given
+from playfield.stats import counted
 from playfield.timestep import TimeStep
 from playfield.training.settings import as_layer, resolve
 from playfield.training.trainer import Trainer
@@ -125,7 +126,7 @@ def _play(report: Report, envs: VectorEnv) -> None:
     report.facts["random"] = (
         f"return {statistics.fmean(scores):,.4g} (from {min(scores):,.4g} to {max(scores):,.4g}) "
         f"and length {statistics.fmean(episode.length for episode in episodes):,.0f}, over "
-        f"{len(episodes)} episodes"
+        f"{counted(len(episodes), 'episode')}"
     )
     report.facts["info"] = ", ".join(sorted({key for e in episodes for key in e.info}))
     if not any(scores):

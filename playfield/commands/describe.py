@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from playfield import usercode
 from playfield.envs.spaces import Spaces
 from playfield.networks.settings import NATURE_SIDE
+from playfield.stats import counted
 from playfield.training.trainer import Trainer
 
 LABEL_WIDTH = 10
@@ -45,9 +46,9 @@ def _inputs(spaces: Spaces) -> str:
         f"({part.format})"
         for part in spaces.observations.images
     ]
-    parts += [_counted(spec.numbers, "number")] if spec.numbers else []
+    parts += [counted(spec.numbers, "number")] if spec.numbers else []
     if spec.categories:
-        count = _counted(len(spec.categories), "discrete value")
+        count = counted(len(spec.categories), "discrete value")
         parts += [f"{count} (one-hot, {sum(spec.categories):,} wide)"]
     parts += [f"{spec.frame_stack} frames stacked"] if spec.frame_stack > 1 else []
     return ", ".join(parts)
@@ -60,7 +61,7 @@ def _actions(spaces: Spaces) -> str:
         parts += [f"one of {spec.choices[0]:,}"]
     elif spec.choices:
         parts += [f"{len(spec.choices):,} choices"]
-    parts += [_counted(spec.amounts, "continuous value")] if spec.amounts else []
+    parts += [counted(spec.amounts, "continuous value")] if spec.amounts else []
     return " and ".join(parts)
 
 
@@ -81,7 +82,3 @@ def _network(trainer: Trainer) -> str:
         name = network.memory if network.memory == "transformer" else network.memory.upper()
         parts += [f"{name} {network.memory_size}"]
     return f"{' + '.join(parts)}, {trainer.parameter_count:,} parameters"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -19,6 +19,7 @@ from playfield.envs.sources import EnvSource
 from playfield.envs.workers import WorkerEnvs
 from playfield.replay.storage import HostStorage
 from playfield.rundir.folder import SCORE_EPISODES, RunFolder
+from playfield.stats import counted
 from playfield.training import hosts
 from playfield.training.fused import FusedTrainer
 from playfield.training.loop import Result
@@ -135,8 +136,8 @@ class Display:
             if result.ending == "interrupted":
                 self._console.print(f"Steps: {'; '.join(f'{run.steps:,}' for run in result.runs)}.")
         elif result.score is not None:
-            count = min(result.episodes, SCORE_EPISODES)
-            self._console.print(f"Score {_score(result.score)}, over the last {count} episodes.")
+            last = counted(min(result.episodes, SCORE_EPISODES), "episode")
+            self._console.print(f"Score {_score(result.score)}, over the last {last}.")
         if not result.updates:
             self._console.print("Nothing was learned: the run ended before its first update.")
         folder = shlex.quote(str(self._folder.path))

@@ -16,7 +16,7 @@ from playfield.envs.settings import EnvSettings
 from playfield.envs.sources import EnvLike, EnvSource
 from playfield.errors import UsageError
 from playfield.settings import Count, Settings, Whole, given
-from playfield.stats import readable
+from playfield.stats import counted, readable
 from playfield.training.recorded import recorded_env
 
 
@@ -65,9 +65,7 @@ def as_json(evaluation: Evaluation) -> str:
 
 def as_text(evaluation: Evaluation) -> str:
     returns, lengths = evaluation.returns, evaluation.lengths
-    text = f"Mean return {evaluation.mean:,.6g} over {len(returns)} episode" + "s" * (
-        len(returns) > 1
-    )
+    text = f"Mean return {evaluation.mean:,.6g} over {counted(len(returns), 'episode')}"
     if evaluation.interval:
         low, high, least, most = map(readable, (*evaluation.interval, min(returns), max(returns)))
         text += f" (95% interval {low} to {high}; the episodes range from {least} to {most})"

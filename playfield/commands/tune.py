@@ -16,7 +16,7 @@ from playfield.envs.sources import EnvLike, EnvSource
 from playfield.errors import UsageError, require
 from playfield.rundir.folder import RunFolder, as_file_name
 from playfield.settings import Count, Settings
-from playfield.stats import FEWEST_SEEDS
+from playfield.stats import FEWEST_SEEDS, counted
 from playfield.training.loop import Callback, Result
 from playfield.training.settings import FREE, Config, as_layer, dotted, resolve
 from playfield.tuning.verdict import Verdict
@@ -81,7 +81,8 @@ def tune(
         dotted(*place): usercode.portable(value) for place, value in settings if place not in FREE
     }
     search = Search(Study(path, searched, question, base.run.seed), chosen, settle, train, say)
-    say(f"{request.trials} trials of {base.run.seeds} seeds x {base.run.steps:,} steps, in {path}")
+    each = f"{counted(base.run.seeds or 1, 'seed')} x {base.run.steps:,} steps"
+    say(f"{counted(request.trials, 'trial')} of {each}, in {path}")
     search.run_trials(request.trials)
     verdict = search.confirm(request.confirm_seeds)
     say(f"\n{verdict}")
